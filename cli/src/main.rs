@@ -1,0 +1,3 @@
+//! The `fleetward` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Fleetward function that judges cluster health.

@@ -1,0 +1,3 @@
+//! The `health-check` function on AWS Lambda.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Fleetward function that brings resources under management.

@@ -1,0 +1,3 @@
+//! The `import` function on AWS Lambda.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Fleetward function that starts, follows and stops Ocean rolls.

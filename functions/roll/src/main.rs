@@ -1,0 +1,3 @@
+//! The `roll` function on AWS Lambda.
+
+fn main() {}

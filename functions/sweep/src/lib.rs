@@ -1,0 +1,1 @@
+//! Fleetward function that finds drift and queues what is due.

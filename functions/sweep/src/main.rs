@@ -1,0 +1,3 @@
+//! The `sweep` function on AWS Lambda.
+
+fn main() {}

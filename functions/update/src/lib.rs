@@ -1,0 +1,1 @@
+//! Fleetward function that converges and deletes resources.

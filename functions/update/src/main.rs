@@ -1,0 +1,3 @@
+//! The `update` function on AWS Lambda.
+
+fn main() {}

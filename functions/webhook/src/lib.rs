@@ -1,0 +1,1 @@
+//! Fleetward function that turns signed HTTP requests into imports.

@@ -1,0 +1,3 @@
+//! The `webhook` function on AWS Lambda.
+
+fn main() {}
