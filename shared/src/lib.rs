@@ -1,1 +1,22 @@
-//! Fleetward.
+//! What Fleetward's functions and its CLI have in common: resource models with their pure rules, cloud clients, the
+//! store, the queue and the worker loop.
+
+pub mod clock;
+pub mod cloud;
+pub mod context;
+pub mod entropy;
+pub mod error;
+pub mod events;
+pub mod function;
+pub mod health;
+pub mod kinds;
+pub mod metrics;
+pub mod model;
+pub mod queue;
+pub mod records;
+pub mod secrets;
+pub mod store;
+pub mod week;
+
+pub use context::Context;
+pub use error::{Error, Result};

@@ -1,0 +1,6 @@
+//! `AzureResourceGroup`: a resource group on Azure.
+
+mod rules;
+mod spec;
+
+pub use spec::*;

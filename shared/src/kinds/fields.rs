@@ -1,0 +1,1 @@
+//! Translates between specs and the documents of a cloud.

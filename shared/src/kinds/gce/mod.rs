@@ -1,0 +1,6 @@
+//! `GceHealthCheck`: a regional health check on Google Compute Engine.
+
+mod rules;
+mod spec;
+
+pub use spec::*;

@@ -1,0 +1,210 @@
+//! What is recorded of a cluster's rolls: the one owed, the one under way, and how the last ended.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Phase, Spec, is_default};
+
+/// A roll that is wanted.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollRequest {
+    /// Why.
+    pub reason: String,
+    /// The virtual node groups to roll; the whole cluster if empty.
+    pub launch_spec_ids: Vec<String>,
+    /// It passes the health gate, a halt and maintenance windows.
+    pub force: bool,
+}
+
+/// A cluster's rolls.
+#[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RollStatus {
+    /// The roll that has yet to be started. Several become one.
+    pub owed: Option<RollRequest>,
+    /// Why it has not started.
+    pub waiting: Option<Waiting>,
+    /// The roll that was, or may have been, started and has not been seen to end.
+    pub running: Option<RunningRoll>,
+    /// How the last one ended.
+    pub last: Option<EndedRoll>,
+    /// The spec before the first rolling change that has not yet proved good. Applying it again is a rollback.
+    pub good: Option<Spec>,
+    /// When the `roll` function needs its next turn.
+    pub due: Option<Timestamp>,
+    /// Failed calls in a row.
+    pub failures: u32,
+}
+
+/// Why an owed roll has not started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Waiting {
+    /// What for.
+    pub on: Obstacle,
+    /// In words.
+    pub message: String,
+    /// Since when.
+    pub since: Timestamp,
+}
+
+/// What stands in a roll's way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Obstacle {
+    /// Something that passes by itself: another roll, a throttled account, a cluster that is progressing.
+    Passing,
+    /// The next maintenance window, which opens at this time.
+    Window(Timestamp),
+    /// Bad or unknown health, or a halted rollout.
+    Person,
+    /// Spot refused the roll; only a retry asks again.
+    Refusal,
+}
+
+/// A roll that was, or may have been, started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunningRoll {
+    /// What was wanted.
+    pub request: RollRequest,
+    /// The operation id in its comment.
+    pub token: String,
+    /// The latest moment at which it can have been started.
+    pub at: Timestamp,
+    /// Spot's id for it, once known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<String>,
+    /// How far it is.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: RollProgress,
+    /// Why it is being stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopping: Option<String>,
+}
+
+/// How far a roll is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RollProgress {
+    /// Out of 100.
+    pub percent: u32,
+    /// The batch under way.
+    pub batch: u32,
+    /// How many there are.
+    pub batches: u32,
+}
+
+/// A roll that is over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndedRoll {
+    /// What was wanted.
+    pub request: RollRequest,
+    /// Spot's id for it, if it started.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub id: Option<String>,
+    /// How it ended.
+    pub result: RollResult,
+    /// In words, naming the nodes that were not replaced.
+    pub message: String,
+    /// When that was seen.
+    pub at: Timestamp,
+}
+
+/// How a roll ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum RollResult {
+    /// It ran to its end.
+    Completed,
+    /// The cluster had no nodes.
+    NothingToRoll,
+    /// Spot gave up.
+    Failed,
+    /// A person or bad health stopped it.
+    Stopped,
+}
+
+impl RollResult {
+    /// Whether the nodes are as the spec says.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Completed | Self::NothingToRoll)
+    }
+}
+
+impl RollStatus {
+    /// Owes a roll. If one is owed already, the two become one that covers both.
+    pub fn ask(&mut self, mut request: RollRequest, now: Timestamp) {
+        if let Some(earlier) = self.owed.take() {
+            request.force |= earlier.force;
+            if earlier.launch_spec_ids.is_empty() || request.launch_spec_ids.is_empty() {
+                request.launch_spec_ids.clear();
+            } else {
+                request.launch_spec_ids.extend(earlier.launch_spec_ids);
+                request.launch_spec_ids.sort();
+                request.launch_spec_ids.dedup();
+            }
+        }
+        (self.owed, self.waiting, self.due, self.failures) = (Some(request), None, Some(now), 0);
+    }
+
+    /// Asks again for a roll that was refused, failed or stopped.
+    pub fn retry(&mut self, now: Timestamp) {
+        if let Some(request) = self.owed.take().or_else(|| self.failure().map(|last| last.request.clone())) {
+            self.ask(request, now);
+        }
+    }
+
+    /// Stops the running roll, and owes none.
+    pub fn stop(&mut self, now: Timestamp) {
+        let reason = "stopped by `fleetward roll --stop`";
+        self.waiting = None;
+        match (self.owed.take(), &mut self.running) {
+            (_, Some(running)) => {
+                running.stopping.get_or_insert_with(|| reason.to_owned());
+                self.due = Some(now);
+            }
+            (Some(request), None) => {
+                let message = format!("the roll was {reason} before it began");
+                self.last = Some(EndedRoll { request, id: None, result: RollResult::Stopped, message, at: now });
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// Whether a roll is owed or under way.
+    pub fn is_busy(&self) -> bool {
+        self.owed.is_some() || self.running.is_some()
+    }
+
+    /// The last roll, if it ended badly and none has been asked for since.
+    pub fn failure(&self) -> Option<&EndedRoll> {
+        self.last.as_ref().filter(|last| !last.result.is_success() && !self.is_busy())
+    }
+
+    /// What the rolls make of the cluster's phase, unless all is quiet.
+    pub fn phase(&self) -> Option<(Phase, String)> {
+        Some(match (&self.running, &self.owed, &self.waiting) {
+            (Some(_), _, Some(Waiting { on: Obstacle::Person, message, .. })) => (Phase::Blocked, message.clone()),
+            (Some(RunningRoll { id: None, .. }), ..) => (Phase::Working, "starting a roll".to_owned()),
+            (Some(RunningRoll { id: Some(id), progress, .. }), ..) => {
+                let RollProgress { percent, batch, batches } = progress;
+                (Phase::Working, format!("rolling: {percent}%, batch {batch} of {batches} ({id})"))
+            }
+            (None, Some(_), Some(Waiting { on, message, .. })) => match on {
+                Obstacle::Passing => (Phase::Working, message.clone()),
+                Obstacle::Window(_) => (Phase::Pending, message.clone()),
+                Obstacle::Person => (Phase::Blocked, message.clone()),
+                Obstacle::Refusal => (Phase::Failed, message.clone()),
+            },
+            (None, Some(owed), None) => (Phase::Working, format!("a roll is owed: {}", owed.reason)),
+            (None, None, _) => match self.last.as_ref()? {
+                last if last.result.is_success() => return None,
+                last => (Phase::Failed, format!("{}; `fleetward retry` rolls again", last.message)),
+            },
+        })
+    }
+}
