@@ -1,3 +1,5 @@
-//! The `fleetward` command.
+//! The `fleetward` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    fleetward::main()
+}
