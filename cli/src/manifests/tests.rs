@@ -205,7 +205,7 @@ fn every_field_of_every_schema_compiles_to_something_that_can_be_written() {
         assert!(!shape.expectation().is_empty(), "{path}");
         shape.text.iter().flat_map(|text| &text.pattern).for_each(|pattern| assert!(!pattern.matches("\0"), "{path}"));
         shape.list.iter().for_each(|list| visit(path, &list.items));
-        for map in &shape.map {
+        if let Some(map) = &shape.map {
             map.fields.iter().for_each(|(name, field)| visit(&format!("{path}.{name}"), field));
             map.others.iter().for_each(|others| visit(path, others));
         }

@@ -105,7 +105,7 @@ pub(super) struct Documents<'a, 'b> {
 
 impl<'a, 'b> Documents<'a, 'b> {
     pub fn new(text: &'a str, budget: &'b mut Budget) -> Self {
-        let parser = Parser::new_from_str(text);
+        let parser = Parser::new_from_str_with_options(text, yaml::options! { emit_comments: false });
         Self { text, parser, budget, anchors: HashMap::new(), weight: 0, within_list: false, ended: false }
     }
 
@@ -250,6 +250,15 @@ impl<'a, 'b> Documents<'a, 'b> {
         Ok(entries)
     }
 
+    /// The parser points at the value before a tab, or just after the tab.
+    fn tab_near(&self, span: Span) -> Span {
+        let from = super::fault::line_around(self.text, span).start;
+        let Some(offset) = self.text[from..].find('\t') else { return span };
+        let (start, before) = ((from + offset) as u32, &self.text[from..from + offset]);
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() as u32 + 1;
+        Span { start, end: start + 1, line: span.line + before.matches('\n').count() as u32, column }
+    }
+
     fn syntax_fault(&self, error: &ScanError) -> Fault {
         let span = Span::from(yaml::Span::empty(*error.marker()));
         let line = &self.text[super::fault::line_around(self.text, span)];
@@ -261,7 +270,7 @@ impl<'a, 'b> Documents<'a, 'b> {
             | ErrorKind::TabAtBlockScalarStart
             | ErrorKind::TabInIndentation
             | ErrorKind::TabInPlainScalar => {
-                Fault::new(span, "YAML cannot be indented with a tab").help("replace the tab with spaces")
+                Fault::new(self.tab_near(span), "YAML cannot be indented with a tab").help("replace the tab with spaces")
             }
             ErrorKind::UnknownAnchor => {
                 fault.help("an anchor reaches only to the end of its document; quote a value that begins with `*`")

@@ -14,7 +14,9 @@ use crate::model::{Controls, Field, Name, is_default};
 
 /// A GKE cluster imported into Spot Ocean.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
+// `OceanSettings` refuses unknown fields: serde cannot do that here, two flattenings up.
+#[schemars(deny_unknown_fields)]
 pub struct OceanClusterSpec {
     /// The name of the GKE cluster. Cannot be changed.
     #[schemars(regex(pattern = r"^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$"))]
