@@ -1,1 +1,3 @@
 //! Fleetward.
+
+pub mod testbed;
