@@ -1,10 +1,13 @@
 //! What Fleetward's functions and its CLI have in common: resource models with their pure rules, cloud clients, the
 //! store, the queue and the worker loop.
 
+pub mod aws_config;
+pub mod cached;
 pub mod clock;
 pub mod cloud;
 pub mod context;
 pub mod entropy;
+pub mod environment;
 pub mod error;
 pub mod events;
 pub mod function;

@@ -4,6 +4,7 @@ mod call;
 mod error;
 pub(crate) mod failure;
 mod pace;
+pub mod sign_in;
 mod transport;
 
 use std::sync::Arc;
