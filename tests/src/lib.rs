@@ -1,3 +1,4 @@
 //! Fleetward.
 
+pub mod cli;
 pub mod testbed;
