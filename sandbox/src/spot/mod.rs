@@ -53,8 +53,12 @@ impl Cluster {
 type Items = (&'static str, Vec<String>);
 
 pub(crate) fn serve(world: &mut World, request: &Request) -> Outcome {
-    let ["ocean", "gcp", "k8s", path @ ..] = &request.segments()[..] else {
-        return Err(Refusal::unknown_route(request));
+    let segments = request.segments();
+    let path = match &segments[..] {
+        ["ocean", "gcp", "k8s", path @ ..] if path.last() != Some(&"controllerHeartbeat") => path,
+        // The heartbeat has one route for all clouds.
+        ["ocean", "k8s", path @ ..] if path.last() == Some(&"controllerHeartbeat") => path,
+        _ => return Err(Refusal::unknown_route(request)),
     };
     let account = request.parameter("accountId").unwrap_or(&world.settings.spot_default_account).to_owned();
     if !world.settings.spot_accounts.contains_key(&account) {

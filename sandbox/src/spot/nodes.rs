@@ -51,7 +51,7 @@ pub(super) fn heartbeat(world: &World, id: &str) -> Result<Items, Refusal> {
     } else {
         json!({"status": "INACTIVE", "lastHeartbeat": null})
     };
-    Ok(("spotinst:ocean:gcp:k8s:controllerHeartbeat", vec![heartbeat.to_string()]))
+    Ok(("spotinst:ocean:k8s:controllerHeartbeat", vec![heartbeat.to_string()]))
 }
 
 pub(super) fn draft_launch_spec(pool: &str) -> Value {
