@@ -5,6 +5,7 @@ pub mod aws_config;
 pub mod cached;
 pub mod clock;
 pub mod cloud;
+pub mod connect;
 pub mod context;
 pub mod entropy;
 pub mod environment;
@@ -18,6 +19,8 @@ pub mod model;
 pub mod queue;
 pub mod records;
 pub mod secrets;
+#[cfg(feature = "embedded")]
+pub mod state_file;
 pub mod store;
 pub mod week;
 

@@ -1,6 +1,8 @@
 //! The queue: at-least-once wake-ups, one lane for each queue function.
 
 mod message;
+#[cfg(feature = "embedded")]
+mod sqlite;
 
 use std::time::Duration;
 
@@ -11,6 +13,12 @@ pub use message::{Message, Work};
 
 /// The longest delay that SQS allows.
 pub const MAX_DELAY: Duration = Duration::from_secs(900);
+
+/// The most messages that SQS takes or gives in one call.
+pub const MAX_BATCH: usize = 10;
+
+/// The most that SQS takes in one call, and so in one message.
+pub const MAX_SEND_BYTES: usize = 1024 * 1024;
 
 /// The number of invocations in one chain after which Lambda refuses the next.
 pub const LAMBDA_HOP_LIMIT: u32 = 16;
@@ -55,6 +63,19 @@ pub struct Outgoing {
     pub body: String,
     /// At most [`MAX_DELAY`]. SQS rounds it up to whole seconds.
     pub delay: Duration,
+}
+
+/// Refuses what SQS would, before anything is sent, so that every queue takes the same messages.
+pub fn check_limits(messages: &[Outgoing]) -> Result<(), QueueError> {
+    for Outgoing { body, delay } in messages {
+        if *delay > MAX_DELAY {
+            return Err(QueueError(format!("a message's delay of {delay:?} is above the limit of {MAX_DELAY:?}")));
+        }
+        if !(1..=MAX_SEND_BYTES).contains(&body.len()) {
+            return Err(QueueError(format!("a message must have 1 to {MAX_SEND_BYTES} bytes, not {}", body.len())));
+        }
+    }
+    Ok(())
 }
 
 /// A message as received.

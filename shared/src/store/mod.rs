@@ -1,5 +1,10 @@
 //! The store: versioned JSON items under two-part keys, with atomic conditional writes.
 
+#[cfg(feature = "embedded")]
+mod sqlite;
+
+use std::collections::HashSet;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -13,6 +18,12 @@ pub const MAX_WRITES: usize = 100;
 
 /// The largest body that a store accepts, leaving room under DynamoDB's 400 KB for the rest of the item.
 pub const MAX_BODY_BYTES: usize = 384 * 1024;
+
+/// The most that the bodies of one [`Store::write`] may add up to, leaving room under a DynamoDB transaction's 4 MB.
+pub const MAX_WRITE_BYTES: usize = 3840 * 1024;
+
+/// The longest part of a key, as for DynamoDB's sort key.
+const MAX_KEY_BYTES: usize = 1024;
 
 /// Where an item lives. Items of one partition can be listed together.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -43,6 +54,14 @@ pub fn shards(family: &str, shards: u32) -> impl Iterator<Item = String> + use<'
 /// Names one write of an item. Never reused for a key, even after a deletion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Version(pub i64);
+
+impl Version {
+    /// A version that needs no counter, and by which a writer can know its own write.
+    fn random() -> Self {
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        Self(((high ^ low) >> 1).cast_signed())
+    }
+}
 
 /// What is stored under a key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +136,55 @@ pub enum Write {
     Put(Item, Expect),
     /// Removes an item.
     Delete(Key, Expect),
+}
+
+impl Write {
+    /// The key that it writes.
+    pub fn key(&self) -> &Key {
+        match self {
+            Self::Put(Item { key, .. }, _) | Self::Delete(key, _) => key,
+        }
+    }
+
+    /// Its condition.
+    pub fn expect(&self) -> Expect {
+        match self {
+            Self::Put(_, expect) | Self::Delete(_, expect) => *expect,
+        }
+    }
+
+    /// The size of the body that it stores.
+    pub fn body_bytes(&self) -> usize {
+        match self {
+            Self::Put(item, _) => item.body.len(),
+            Self::Delete(..) => 0,
+        }
+    }
+}
+
+/// Refuses what DynamoDB would, so that every store takes the same writes.
+pub fn check_limits(writes: &[Write]) -> Result<(), StoreError> {
+    let (count, bytes) = (writes.len(), writes.iter().map(Write::body_bytes).sum::<usize>());
+    if count > MAX_WRITES || bytes > MAX_WRITE_BYTES {
+        return Err(StoreError::Failed(format!(
+            "a write of {count} items and {bytes} bytes is above the limit of {MAX_WRITES} and {MAX_WRITE_BYTES}"
+        )));
+    }
+    let mut seen = HashSet::new();
+    for write in writes {
+        let key @ Key { partition, sort } = write.key();
+        let fault = if write.body_bytes() > MAX_BODY_BYTES {
+            format!("is {} bytes, above the limit of {MAX_BODY_BYTES}", write.body_bytes())
+        } else if [partition, sort].iter().any(|part| !(1..=MAX_KEY_BYTES).contains(&part.len())) {
+            format!("needs a key whose parts have 1 to {MAX_KEY_BYTES} bytes")
+        } else if !seen.insert(key) {
+            "appears twice in one write".to_owned()
+        } else {
+            continue;
+        };
+        return Err(StoreError::Failed(format!("the item {partition}/{sort} {fault}")));
+    }
+    Ok(())
 }
 
 /// Why the store did not do as asked.
