@@ -11,10 +11,13 @@ use crate::context::Settings;
 use crate::entropy::Entropy;
 use crate::metrics::Metrics;
 use crate::queue::Queue;
-use crate::secrets::Secrets;
+use crate::queue::sqs::SqsQueue;
+use crate::records::Identity;
+use crate::secrets::{DeploymentSecrets, Secrets};
 #[cfg(feature = "embedded")]
 use crate::state_file::StateFile;
 use crate::store::Store;
+use crate::store::dynamodb::DynamoDbStore;
 use crate::{Context, Result, environment};
 
 /// On the state file at `path`, which is made if there is none.
@@ -34,9 +37,26 @@ fn on_file(file: Arc<StateFile>) -> Result<Context> {
     assemble(file.clone(), file, Arc::new(crate::secrets::LocalSecrets::default()), VendorSignIn::local)
 }
 
-/// On the deployment `name`.
+/// On the deployment `name`, as its operator. An error if there is no such deployment.
 pub async fn aws(name: &str) -> Result<Context> {
-    Err(crate::Error::Refused(format!("aws://{name}: this build has no AWS back end")))
+    let context = on_deployment(name, None, VendorSignIn::local)?;
+    context.store.get(&[Identity::key()]).await?;
+    Ok(context)
+}
+
+/// On the deployment `name`, as one of its functions. It makes no call, since every cold start waits for it.
+pub fn on_lambda(name: &str) -> Result<Context> {
+    let base_url = environment::var("FLEETWARD_QUEUE_BASE_URL");
+    on_deployment(name, base_url, |transport| VendorSignIn::on_lambda(name, transport))
+}
+
+fn on_deployment(
+    name: &str,
+    queue_base_url: Option<String>,
+    sign_in: impl FnOnce(Arc<dyn Transport>) -> VendorSignIn,
+) -> Result<Context> {
+    let (store, queue) = (DynamoDbStore::new(name), SqsQueue::new(name, queue_base_url));
+    assemble(Arc::new(store), Arc::new(queue), Arc::new(DeploymentSecrets::new(name)), sign_in)
 }
 
 fn assemble(

@@ -1,6 +1,7 @@
 //! What Fleetward's functions and its CLI have in common: resource models with their pure rules, cloud clients, the
 //! store, the queue and the worker loop.
 
+mod aws_call;
 pub mod aws_config;
 pub mod cached;
 pub mod clock;
@@ -14,6 +15,7 @@ pub mod events;
 pub mod function;
 pub mod health;
 pub mod kinds;
+pub mod lambda;
 pub mod metrics;
 pub mod model;
 pub mod queue;

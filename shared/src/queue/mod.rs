@@ -3,6 +3,7 @@
 mod message;
 #[cfg(feature = "embedded")]
 mod sqlite;
+pub mod sqs;
 
 use std::time::Duration;
 

@@ -1,5 +1,6 @@
 //! The store: versioned JSON items under two-part keys, with atomic conditional writes.
 
+pub mod dynamodb;
 #[cfg(feature = "embedded")]
 mod sqlite;
 
