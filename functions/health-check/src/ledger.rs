@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use fleetward_shared::events::{Event, Reason};
+use fleetward_shared::health::past::Change;
 use fleetward_shared::health::stored::{self, Judgement, Stored};
 use fleetward_shared::health::{forget, stale_after};
 use fleetward_shared::metrics::Metric;
@@ -132,8 +133,19 @@ impl<'a> Ledger<'a> {
             }
         }
         let since = earlier.filter(|_| was == Some(is) && !afresh).map_or(self.now, |earlier| earlier.value.since);
-        let stored =
-            Stored { created: self.record.created, generation: self.record.generation, at: self.now, since, judgement };
+        let mut past = earlier.filter(|_| was.is_some()).map(|earlier| earlier.value.past.clone()).unwrap_or_default();
+        let lapse = self.lapsed.filter(|_| shoot.is_none()).map(Change::lapse);
+        for change in lapse.into_iter().chain([Change { at: self.now, health: is, blind: judgement.blind }]) {
+            change.add_to(&mut past);
+        }
+        let stored = Stored {
+            created: self.record.created,
+            generation: self.record.generation,
+            at: self.now,
+            since,
+            judgement,
+            past,
+        };
         writes.push(Write::Put(Item::new(self.key(shoot), &stored), Expect::unchanged(earlier)));
         self.added.fetch_or(earlier.is_none(), Relaxed);
         self.write(writes).await

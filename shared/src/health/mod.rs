@@ -9,6 +9,7 @@ pub mod grace;
 pub mod heartbeat;
 pub mod machines;
 pub mod objects;
+pub mod past;
 pub mod rules;
 pub mod shoot;
 mod spec;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conditions;
 use super::grace::Timers;
+use super::past::Change;
 use super::table::ExtensionKind;
 use crate::model::{Condition, Health, Record, ResourceId, clip, is_default};
 use crate::store::{Expect, Key, MAX_WRITES, Write};
@@ -104,6 +105,9 @@ pub struct Stored {
     pub since: Timestamp,
     /// What was made of the cluster.
     pub judgement: Judgement,
+    /// The words of the last day, oldest first.
+    #[serde(default)]
+    pub past: Vec<Change>,
 }
 
 impl Stored {

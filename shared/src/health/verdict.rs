@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::past::{self, Change};
 use super::stored::{self, Note, Stored};
 use super::{heartbeat, interval};
 use crate::model::{Condition, ConditionStatus, Health, Kind, Record};
@@ -25,6 +26,8 @@ pub struct Verdict {
     pub since: Option<Timestamp>,
     /// It is healthy by one of Gardener's conventions, and not by evidence.
     pub presumed: bool,
+    /// The words of the last day, oldest first, ending with the present one.
+    pub past: Vec<Change>,
 }
 
 /// What is known of one cluster of a seed or garden.
@@ -46,21 +49,30 @@ impl Verdict {
 
     fn unchecked(message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { health: Health::Unknown, message, conditions: Vec::new(), checked: None, since: None, presumed: false }
+        Self {
+            health: Health::Unknown,
+            message,
+            conditions: Vec::new(),
+            checked: None,
+            since: None,
+            presumed: false,
+            past: Vec::new(),
+        }
     }
 
     fn fresh(stored: Stored, checked: Option<Timestamp>) -> Self {
         let stored::Judgement { health, message, conditions, presumed, .. } = stored.judgement;
-        Self { health, message, conditions, checked, since: Some(stored.since), presumed }
+        Self { health, message, conditions, checked, since: Some(stored.since), presumed, past: stored.past }
     }
 
     /// What is left of it once its evidence no longer counts.
-    fn lapsed(self, message: String, since: Timestamp) -> Self {
+    fn lapsed(mut self, message: String, since: Timestamp) -> Self {
         let outdated = |condition: &Condition| {
             Condition::new(&condition.r#type, ConditionStatus::Unknown, "OutdatedHealthCheckReport", &message, since)
         };
         let conditions = self.conditions.iter().map(outdated).collect();
-        Self { conditions, checked: self.checked, since: Some(since), ..Self::unchecked(message) }
+        Change::lapse(since).add_to(&mut self.past);
+        Self { conditions, checked: self.checked, since: Some(since), past: self.past, ..Self::unchecked(message) }
     }
 }
 
@@ -86,6 +98,7 @@ pub async fn shoots(context: &Context, record: &Record) -> Result<Vec<ShootVerdi
         if stored.created == record.created {
             let (notes, at) = (stored.judgement.notes.clone(), stored.at);
             let mut verdict = Verdict::fresh(stored, whole.checked);
+            verdict.past = past::of_shoot(&verdict.past, &whole.past);
             if !vouches {
                 verdict = verdict.lapsed(whole.message.clone(), whole.since.unwrap_or(at));
             }
