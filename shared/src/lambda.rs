@@ -52,9 +52,9 @@ pub async fn serve_schedule(tick: impl AsyncFn(&Invocation) -> crate::Result<()>
 
 /// Starts logging JSON, and returns the context of the deployment. It makes no call.
 pub fn start() -> Result<Arc<Context>, Error> {
-    // Libraries log whole requests when asked for detail, so the level applies to our own lines only.
+    // Only our own lines: libraries repeat failures that we report, and log whole requests when asked for detail.
     let level = var("FLEETWARD_LOG_LEVEL").map_or(Ok(tracing::Level::INFO), |level| level.parse())?;
-    let filter = Targets::new().with_default(tracing::Level::WARN).with_target("fleetward", level);
+    let filter = Targets::new().with_target("fleetward", level).with_target("lambda_runtime", tracing::Level::WARN);
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_current_span(false).with_target(false);
     tracing_subscriber::registry().with(lines).with(filter).try_init()?;
     Ok(Arc::new(connect::on_lambda(&deployment()?)?))

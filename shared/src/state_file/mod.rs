@@ -2,6 +2,8 @@
 
 mod presence;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use std::fs::{OpenOptions, Permissions};
