@@ -1,4 +1,6 @@
 //! Fleetward.
 
+pub mod aws;
 pub mod cli;
+pub mod contract;
 pub mod testbed;
