@@ -4,7 +4,10 @@ pub mod commands;
 pub mod exit;
 pub mod manifests;
 pub mod output;
+pub mod selection;
+pub mod signals;
 pub mod state;
+pub mod view;
 
 use std::process::ExitCode;
 

@@ -3,6 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::Result;
+use fleetward_shared::{Context, connect};
 
 /// A SQLite file, or a deployment on AWS.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,6 +15,39 @@ pub enum State {
     File(PathBuf),
     /// The deployment of this name. Lambda runs the workers.
     Aws(String),
+}
+
+impl State {
+    /// Connects, making the file if there is none.
+    pub async fn open(&self) -> Result<Arc<Context>> {
+        Ok(Arc::new(match self {
+            Self::File(path) => connect::embedded(path).await?,
+            Self::Aws(name) => connect::aws(name).await?,
+        }))
+    }
+
+    /// Connects for reading. A missing file reads as empty, and is not made.
+    pub async fn open_to_read(&self) -> Result<Arc<Context>> {
+        match self {
+            Self::File(path) => Ok(Arc::new(connect::embedded_read_only(path).await?)),
+            Self::Aws(_) => self.open().await,
+        }
+    }
+
+    /// Connects to change what is there. A missing file has nothing to change, and is not made.
+    pub async fn open_existing(&self) -> Result<Arc<Context>> {
+        if self.is_missing() { self.open_to_read().await } else { self.open().await }
+    }
+
+    /// Whether it names a file that does not exist.
+    pub fn is_missing(&self) -> bool {
+        matches!(self, Self::File(path) if !path.exists())
+    }
+
+    /// Whether work is done only while a command runs.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::File(_))
+    }
 }
 
 impl FromStr for State {

@@ -1,6 +1,9 @@
 //! The command tree. Each command is one file, with its `Args` and its `run`.
 
 mod completions;
+mod events;
+mod get;
+mod sandbox;
 mod schema;
 
 use anyhow::Result;
@@ -39,6 +42,9 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Get(get::Args),
+    Events(events::Args),
+    Sandbox(sandbox::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -55,10 +61,30 @@ impl Cli {
 
     /// Runs the command.
     pub async fn run(self) -> Result<Exit> {
-        let _state = &self.state;
+        let state = &self.state;
         match self.command {
+            Command::Get(args) => get::run(args, state).await,
+            Command::Events(args) => events::run(args, state).await,
+            Command::Sandbox(args) => sandbox::run(args).await,
             Command::Schema(args) => schema::run(args),
             Command::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_a_summary_and_examples() {
+        Cli::command().debug_assert();
+        for command in Cli::command().get_subcommands() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains(&format!("fleetward {}", command.get_name())), "{}", command.get_name());
+            assert!(command.get_about().is_some(), "{}", command.get_name());
         }
     }
 }

@@ -135,7 +135,7 @@ fn mapping(field: Field<'_>, rules: &Map, faults: &mut Vec<Fault>) -> Value {
             None => {
                 let names: Vec<_> = rules.fields.keys().map(String::as_str).collect();
                 misspelt.extend(nearest(&entry.key, names.iter().copied()));
-                faults.push(unknown_field(entry, field.name, &names, home_of(&entry.key, rules)));
+                faults.push(unknown_field(entry, field.name, &names, home_of(&entry.key, rules).as_deref()));
             }
         }
     }
@@ -151,10 +151,11 @@ fn mapping(field: Field<'_>, rules: &Map, faults: &mut Vec<Fault>) -> Value {
     object.into()
 }
 
-/// The field, one level down, that has a field called `key`: a sign of lost indentation.
-fn home_of<'a>(key: &str, rules: &'a Map) -> Option<&'a str> {
-    let holds = |shape: &Shape| shape.map.as_ref().is_some_and(|map| map.fields.contains_key(key));
-    rules.fields.iter().find(|(_, shape)| holds(shape)).map(|(name, _)| name.as_str())
+/// The path of a field below this one that has a field called `key`: a sign of lost indentation.
+fn home_of(key: &str, rules: &Map) -> Option<String> {
+    let blocks = || rules.fields.iter().filter_map(|(name, shape)| Some((name, shape.map.as_deref()?)));
+    let child = blocks().find(|(_, block)| block.fields.contains_key(key)).map(|(name, _)| name.clone());
+    child.or_else(|| blocks().find_map(|(name, block)| Some(format!("{name}.{}", home_of(key, block)?))))
 }
 
 /// The fault of an entry of `parent` that is none of `names`, and may belong under `home`.

@@ -127,7 +127,12 @@ fn check_keys(root: &Node<'_>, spec: Option<&Shape>, faults: &mut Vec<Fault>) {
     }
     let metadata = root.entry("metadata").map_or(&[][..], |metadata| metadata.value.entries());
     for entry in metadata.iter().filter(|entry| !METADATA.contains(&&*entry.key)) {
-        faults.push(unknown_field(entry, "metadata", &METADATA, None));
+        let fault = unknown_field(entry, "metadata", &METADATA, None);
+        faults.push(if entry.key == "namespace" {
+            fault.help("Fleetward has no namespaces; use a label")
+        } else {
+            fault
+        });
     }
 }
 

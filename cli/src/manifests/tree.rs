@@ -269,9 +269,8 @@ impl<'a, 'b> Documents<'a, 'b> {
             | ErrorKind::TabInBlockIndentation
             | ErrorKind::TabAtBlockScalarStart
             | ErrorKind::TabInIndentation
-            | ErrorKind::TabInPlainScalar => {
-                Fault::new(self.tab_near(span), "YAML cannot be indented with a tab").help("replace the tab with spaces")
-            }
+            | ErrorKind::TabInPlainScalar => Fault::new(self.tab_near(span), "YAML cannot be indented with a tab")
+                .help("replace the tab with spaces"),
             ErrorKind::UnknownAnchor => {
                 fault.help("an anchor reaches only to the end of its document; quote a value that begins with `*`")
             }

@@ -16,7 +16,9 @@ use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
-pub use style::{BAD, BOLD, BUSY, DIM, GOOD, WARN, counted, harmless, health_style, paint, phase_style};
+pub use style::{
+    BAD, BOLD, BUSY, DIM, GOOD, WARN, counted, harmless, health_style, local_time, paint, phase_style, roughly,
+};
 pub use table::Table;
 
 static CLOSED: AtomicBool = AtomicBool::new(false);
@@ -88,6 +90,14 @@ pub fn note(line: impl Display) {
     let _ = Notes.write_all(format!("{line}\n").as_bytes());
 }
 
+/// `text` without its colours, unless standard error wants them.
+pub fn for_stderr(text: &str) -> String {
+    match anstream::AutoStream::choice(&io::stderr()) {
+        anstream::ColorChoice::Never => anstream::adapter::strip_str(text).to_string(),
+        _ => text.to_owned(),
+    }
+}
+
 /// Writes a warning on standard error.
 pub fn warn(text: impl Display) {
     note(format_args!("{} {}", paint(WARN, "warning:"), harmless(&text.to_string())));
@@ -114,14 +124,20 @@ pub fn start_logging(level: LevelFilter) {
     tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Notes).init();
 }
 
+/// An error unless `yes` is given or a person can be asked.
+pub fn can_confirm(yes: bool) -> Result<()> {
+    if !yes && !io::stdin().is_terminal() {
+        bail!("there is no terminal to confirm on, so nothing was changed; pass --yes to go ahead");
+    }
+    Ok(())
+}
+
 /// Asks `question` on the terminal, unless `yes` answers it. An error if the answer is no, or nobody can be asked.
 pub async fn confirm(question: &str, yes: bool) -> Result<()> {
     if yes {
         return Ok(());
     }
-    if !io::stdin().is_terminal() {
-        bail!("there is no terminal to confirm on, so nothing was changed; pass --yes to go ahead");
-    }
+    can_confirm(yes)?;
     Notes.write_all(format!("{} [y/N] ", paint(BOLD, question)).as_bytes())?;
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     match answer.unwrap_or_default().trim().to_lowercase().as_str() {

@@ -1,10 +1,13 @@
-//! Colours, and the taming of text that came from outside.
+//! How words, times and text from outside look on a terminal.
 
 use std::borrow::Cow;
 use std::fmt::Display;
+use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use fleetward_shared::model::{Health, Phase};
+use fleetward_shared::model::{Health, Interval, Phase};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 /// As it should be.
 pub const GOOD: Style = AnsiColor::Green.on_default();
@@ -56,6 +59,22 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
 /// `1 change`, `2 changes`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A length of time in its largest unit or two: `42s`, `5m`, `3h20m`, `4d`.
+pub fn roughly(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let unit = match seconds {
+        0..120 => 1,
+        120..172_800 => 60,
+        _ => return format!("{}d", seconds / 86_400),
+    };
+    Interval(Duration::from_secs((seconds + unit / 2) / unit * unit)).to_string()
+}
+
+/// A moment on this machine's clock, with its zone.
+pub fn local_time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
 }
 
 #[cfg(test)]
