@@ -2,7 +2,8 @@
 
 locals {
   # What each function uses beyond its own queue and log group. `secrets` are the deployment's credentials;
-  # `manifest_secrets` are those that manifests name: kubeconfigs, and notifiers' URLs and keys.
+  # `manifest_secrets` are those that manifests name: kubeconfigs, and notifiers' URLs and keys. Whoever writes a
+  # record wakes the function that it is next due at, which may be any of import, update and roll.
   uses = {
     import = {
       sends            = ["import", "update", "roll"]
@@ -30,7 +31,7 @@ locals {
       manifest_secrets = true
     }
     webhook = {
-      sends            = ["import"]
+      sends            = ["import", "update", "roll"]
       secrets          = ["webhook-secret"]
       manifest_secrets = false
     }
@@ -41,7 +42,7 @@ locals {
   due_index     = "${aws_dynamodb_table.store.arn}/index/due"
 
   # A transaction needs the permissions of its parts, and none of its own.
-  table_actions = ["dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem"]
+  table_actions = ["dynamodb:BatchGetItem", "dynamodb:Query", "dynamodb:PutItem", "dynamodb:DeleteItem"]
 
   network_actions = [
     "ec2:AssignPrivateIpAddresses",
@@ -85,7 +86,7 @@ data "aws_iam_policy_document" "function" {
 
   statement {
     sid       = "UseTheStore"
-    actions   = concat(local.table_actions, each.key == "webhook" ? [] : ["dynamodb:DeleteItem"])
+    actions   = local.table_actions
     resources = [aws_dynamodb_table.store.arn]
   }
 
@@ -190,7 +191,7 @@ resource "aws_iam_policy" "operator" {
 data "aws_iam_policy_document" "operator" {
   statement {
     sid       = "UseTheStore"
-    actions   = concat(local.table_actions, ["dynamodb:DeleteItem", "dynamodb:Scan"])
+    actions   = concat(local.table_actions, ["dynamodb:Scan"])
     resources = [aws_dynamodb_table.store.arn, local.due_index]
   }
 
