@@ -1,5 +1,6 @@
 //! The command tree. Each command is one file, with its `Args` and its `run`.
 
+mod check;
 mod completions;
 mod events;
 mod get;
@@ -45,6 +46,7 @@ enum Command {
     Get(get::Args),
     Events(events::Args),
     Sandbox(sandbox::Args),
+    Check(check::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -66,6 +68,7 @@ impl Cli {
             Command::Get(args) => get::run(args, state).await,
             Command::Events(args) => events::run(args, state).await,
             Command::Sandbox(args) => sandbox::run(args).await,
+            Command::Check(args) => check::run(args),
             Command::Schema(args) => schema::run(args),
             Command::Completions(args) => completions::run(args),
         }

@@ -63,6 +63,13 @@ pub fn read(paths: &[PathBuf]) -> Result<Input, Invalid> {
     read_sources(sources, faults)
 }
 
+/// The name and text of every file in `paths`, found and decoded as manifests are.
+pub fn texts(paths: &[PathBuf]) -> Result<Vec<(String, String)>, Invalid> {
+    let mut faults = Faults::default();
+    let texts = source::load(paths, &mut faults).into_iter().map(|source| (source.name, source.text)).collect();
+    if faults.is_empty() { Ok(texts) } else { Err(Invalid(faults)) }
+}
+
 /// Reads the manifests in `text`, as if it were the file `name` in the current folder.
 pub fn read_text(name: &str, text: &str) -> Result<Input, Invalid> {
     read_sources(vec![Source { name: name.to_owned(), folder: ".".into(), text: text.to_owned() }], Faults::default())
