@@ -54,7 +54,12 @@ impl Link {
         // A retry would hide the very answers that are being looked for.
         config.default_retry = false;
         let client = if config.auth_info.exec.is_some() || config.auth_info.auth_provider.is_some() {
-            let building = tokio::task::spawn_blocking(|| Client::try_from(config));
+            // Not a blocking task: the runtime waits for those, and a plugin that hangs would keep us from exiting.
+            let (runtime, (built, building)) = (tokio::runtime::Handle::current(), tokio::sync::oneshot::channel());
+            std::thread::spawn(move || {
+                let _within = runtime.enter();
+                drop(built.send(Client::try_from(config)));
+            });
             in_time(invocation, "the kubeconfig's exec plugin", building).await?.map_err(Fault::new)?
         } else {
             Client::try_from(config)

@@ -1,0 +1,3 @@
+//! The cases that the benchmark runs.
+
+pub mod health;

@@ -1,0 +1,85 @@
+//! Counts what a store is asked, in the units that DynamoDB bills.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use fleetward_shared::store::{Item, Key, Store, StoreError, Version, Versioned, Write};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+/// What an item's attribute names, version and format add to its key and body.
+const ITEM_OVERHEAD: usize = 50;
+
+/// The use of a store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Usage {
+    /// Strongly consistent reads of 4 KB.
+    pub read_units: usize,
+    /// Writes of 1 KB, twice that in a transaction.
+    pub write_units: usize,
+    /// Items put or deleted.
+    pub items_written: usize,
+    /// The bytes of the largest item put.
+    pub largest_item: usize,
+}
+
+pub(super) struct Meter {
+    store: Arc<dyn Store>,
+    usage: Mutex<Usage>,
+}
+
+impl Meter {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, usage: Mutex::default() }
+    }
+
+    pub fn take(&self) -> Usage {
+        std::mem::take(&mut self.usage.lock())
+    }
+
+    fn read<'a>(&self, items: impl IntoIterator<Item = &'a Versioned<Item>>) {
+        self.usage.lock().read_units +=
+            items.into_iter().map(|item| size(&item.value)).sum::<usize>().div_ceil(4096).max(1);
+    }
+}
+
+fn size(item: &Item) -> usize {
+    item.key.partition.len() + item.key.sort.len() + item.body.len() + ITEM_OVERHEAD
+}
+
+#[async_trait]
+impl Store for Meter {
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Versioned<Item>>>, StoreError> {
+        self.store.get(keys).await.inspect(|items| items.iter().for_each(|item| self.read(item)))
+    }
+
+    async fn list(&self, partition: &str, prefix: &str) -> Result<Vec<Versioned<Item>>, StoreError> {
+        self.store.list(partition, prefix).await.inspect(|items| self.read(items))
+    }
+
+    async fn scan(&self) -> Result<Vec<Versioned<Item>>, StoreError> {
+        self.store.scan().await.inspect(|items| self.read(items))
+    }
+
+    async fn write(&self, writes: Vec<Write>) -> Result<Version, StoreError> {
+        for write in &writes {
+            let (mut usage, bytes) = (self.usage.lock(), if let Write::Put(item, _) = write { size(item) } else { 1 });
+            usage.write_units += bytes.div_ceil(1024) * writes.len().min(2);
+            usage.items_written += 1;
+            usage.largest_item = usage.largest_item.max(bytes);
+        }
+        self.store.write(writes).await
+    }
+
+    async fn due(&self, now: Timestamp) -> Result<Vec<Key>, StoreError> {
+        self.store.due(now).await
+    }
+
+    fn holder(&self) -> &str {
+        self.store.holder()
+    }
+
+    fn has_ended(&self, holder: &str) -> bool {
+        self.store.has_ended(holder)
+    }
+}
