@@ -15,7 +15,7 @@ use crate::health::{Cluster, Rig, Usage, garden_shoot, install_gardener, node, s
 /// How many unchanged rounds are measured.
 const ROUNDS: usize = 3;
 
-/// The resources whose lists are Fleetward's; the API server lists others by itself.
+/// The resources whose requests are Fleetward's; the API server reads others by itself.
 const READ: &str = "controlplanes workers clusters deployments statefulsets daemonsets managedresources \
                     machinedeployments machines secrets nodes shoots seeds";
 
@@ -32,8 +32,8 @@ pub struct Round {
     pub store: Usage,
     /// The bytes of the largest item that any round stored.
     pub largest_item: usize,
-    /// Its list requests by resource, as a real API server counted them.
-    pub lists: BTreeMap<String, usize>,
+    /// Its read requests by resource, as a real API server counted them.
+    pub reads: BTreeMap<String, usize>,
     /// Its patches, counted likewise.
     pub patches: usize,
     /// Its calls to the sandbox.
@@ -98,11 +98,12 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
         times.push(timed(&mut rig).await?);
     }
 
-    let requests = async |verb| match cluster {
-        Some(cluster) => cluster.requests(verb).await,
+    let requests = async |verbs: &[&str]| match cluster {
+        Some(cluster) => cluster.requests(verbs).await,
         None => Ok(BTreeMap::new()),
     };
-    let (before, largest_item) = ((requests("LIST").await?, requests("PATCH").await?), rig.usage().largest_item);
+    let (before, largest_item) =
+        ((requests(&["LIST", "GET"]).await?, requests(&["PATCH"]).await?), rig.usage().largest_item);
     rig.sandbox.reset_calls();
     let began = rig.context.clock.now();
     times.push(timed(&mut rig).await?);
@@ -114,7 +115,8 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
             .map(|(a, b)| (b, a))
             .collect()
     };
-    let (lists, patches) = (since(&before.0, requests("LIST").await?), since(&before.1, requests("PATCH").await?));
+    let (reads, patches) =
+        (since(&before.0, requests(&["LIST", "GET"]).await?), since(&before.1, requests(&["PATCH"]).await?));
 
     let records = records::list(&rig.context, Kind::HEALTH).await?;
     for verdict in verdicts(&rig.context, &records.iter().map(|record| &record.value).collect::<Vec<_>>()).await? {
@@ -125,7 +127,7 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
     }
     times.sort();
     let (time, patches, sandbox_calls) = (times[ROUNDS / 2], patches.values().sum(), rig.sandbox.counts().calls as u64);
-    Ok(Round { first, time, peak_mib, store, largest_item, lists, patches, sandbox_calls })
+    Ok(Round { first, time, peak_mib, store, largest_item, reads, patches, sandbox_calls })
 }
 
 fn peak_mib() -> Result<u64> {

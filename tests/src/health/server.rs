@@ -56,12 +56,16 @@ impl Cluster {
         Ok(())
     }
 
-    /// Puts many objects, namespaces first.
+    /// Puts many objects, a few at a time so that they add nothing to a measure of memory. A namespace must come
+    /// before what is in it.
     pub async fn put_all(&self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
-        let (namespaces, rest): (Vec<_>, Vec<_>) =
-            objects.into_iter().partition(|object| object["kind"] == "Namespace");
-        for objects in [namespaces, rest] {
-            futures::stream::iter(&objects).map(Ok).try_for_each_concurrent(16, |object| self.put(object)).await?;
+        let mut objects = objects.into_iter().peekable();
+        while objects.peek().is_some() {
+            let (namespaces, rest): (Vec<_>, Vec<_>) =
+                objects.by_ref().take(200).partition(|object| object["kind"] == "Namespace");
+            for some in [namespaces, rest] {
+                futures::stream::iter(&some).map(Ok).try_for_each_concurrent(16, |object| self.put(object)).await?;
+            }
         }
         Ok(())
     }
@@ -71,11 +75,13 @@ impl Cluster {
         answer(self.0.request(method, &path_of(like))).await
     }
 
-    /// How many requests with `verb` the server has counted, by resource.
-    pub async fn requests(&self, verb: &str) -> Result<BTreeMap<String, usize>> {
+    /// How many requests with any of `verbs` the server has counted, by resource.
+    pub async fn requests(&self, verbs: &[&str]) -> Result<BTreeMap<String, usize>> {
         let mut counts = BTreeMap::new();
         for line in self.0.request(Method::GET, "/metrics").send().await?.text().await?.lines() {
-            if line.starts_with("apiserver_request_total{") && line.contains(&format!("verb=\"{verb}\"")) {
+            if line.starts_with("apiserver_request_total{")
+                && verbs.iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+            {
                 let resource = line.split(",resource=\"").nth(1).and_then(|rest| rest.split('"').next());
                 let count: usize = line.rsplit(' ').next().unwrap_or_default().parse()?;
                 *counts.entry(resource.unwrap_or_default().to_owned()).or_default() += count;

@@ -13,6 +13,7 @@ use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 
@@ -88,8 +89,10 @@ async fn a_client_certificate_beside_the_kubeconfig_is_presented() -> Result<()>
     let certificate = CertificateParams::new(["127.0.0.1".into()])?.signed_by(&key, &authority)?;
     let mut roots = RootCertStore::empty();
     roots.add(authority.der().clone())?;
-    let config = ServerConfig::builder()
-        .with_client_cert_verifier(WebPkiClientVerifier::builder(roots.into()).build()?)
+    let provider = Arc::new(aws_lc_rs::default_provider());
+    let config = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()?
+        .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?)
         .with_single_cert(
             vec![certificate.der().clone()],
             key.serialize_der().try_into().map_err(anyhow::Error::msg)?,

@@ -70,10 +70,10 @@ async fn a_garden_of_2019_and_one_of_today_give_words_notes_and_labels() -> Resu
     assert_eq!(labels(&sick).await?, json!({"team": "a", "shoot.gardener.cloud/status": "healthy"}));
     assert_eq!(rig.words(Some("default/host")).await?, ["unhealthy", "healthy"]);
 
-    let patches = cluster.requests("PATCH").await?;
+    let patches = cluster.requests(&["PATCH"]).await?;
     rig.usage();
     rig.check(GARDEN).await?;
-    assert_eq!((cluster.requests("PATCH").await?["shoots"], rig.usage().items_written), (patches["shoots"], 1));
+    assert_eq!((cluster.requests(&["PATCH"]).await?["shoots"], rig.usage().items_written), (patches["shoots"], 1));
 
     rig.skip(301);
     assert!(lines(&rig).await?.iter().all(|line| line.contains(" unknown ")), "shoots go stale with their garden");

@@ -50,3 +50,10 @@ async fn what_is_no_dump_is_refused_with_its_cause() {
         cli.run("check -f dump.yaml").await.exits(1).says("dump.yaml is not the output of kubectl get").says(cause);
     }
 }
+
+#[test]
+fn the_example_manifests_are_valid() {
+    let examples =
+        ["health.yaml", "health-gardener.yaml"].map(|name| fleetward_tests::cli::repository("examples").join(name));
+    assert_eq!(fleetward::manifests::read(&examples).unwrap().manifests.len(), 5);
+}

@@ -9,7 +9,7 @@ use fleetward_tests::bench::health::{self, Round};
 fn expect_lists(round: &Round, lists: &[(&str, usize)]) {
     println!("{round:?}");
     assert_eq!(
-        round.lists,
+        round.reads,
         lists.iter().map(|(resource, count)| (resource.to_string(), *count)).collect::<BTreeMap<_, _>>()
     );
     assert_eq!((round.patches, round.store.items_written), (0, 1), "only the heartbeat is written");
