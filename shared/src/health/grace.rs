@@ -104,9 +104,11 @@ mod tests {
     const FAILING: Trouble = Trouble::Failing;
     const MINUTES_5: Duration = Duration::from_secs(300);
 
-    /// Each round is its second, what it finds, and the worst that this must mean.
+    /// Its second, what it finds, and the worst that this must mean.
+    type Round<'a> = (i64, &'a [(&'a str, Trouble)], Health);
+
     #[track_caller]
-    fn play(period: Option<&str>, target: Target, rounds: &[(i64, &[(&str, Trouble)], Health)]) {
+    fn play(period: Option<&str>, target: Target, rounds: &[Round]) {
         let mut timers = Timers::default();
         for (second, found, expected) in rounds {
             let period = period.map(|period| period.parse().unwrap());
@@ -121,7 +123,7 @@ mod tests {
     #[test]
     fn a_failure_is_progressing_through_its_grace_and_success_counts_at_once() {
         let a = &[("a", FAILING)];
-        let rounds: [(i64, &[_], _); 6] = [
+        let rounds: [Round; 6] = [
             (0, a, Progressing),
             (0, a, Progressing),
             (60, a, Progressing),
@@ -138,7 +140,7 @@ mod tests {
     #[test]
     fn nodes_that_fail_one_after_another_each_have_their_own_grace() {
         let [a, b, c] = ["a", "b", "c"].map(|node| (node, FAILING));
-        let rounds: [(i64, &[_], _); 4] =
+        let rounds: [Round; 4] =
             [(0, &[a], Progressing), (50, &[a, b], Progressing), (100, &[b, c], Progressing), (150, &[b], Unhealthy)];
         play(Some("1m"), Target::Nodes, &rounds);
     }

@@ -126,7 +126,7 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
         );
     }
     times.sort();
-    let (time, patches, sandbox_calls) = (times[ROUNDS / 2], patches.values().sum(), rig.sandbox.counts().calls as u64);
+    let (time, patches, sandbox_calls) = (times[ROUNDS / 2], patches.values().sum(), rig.sandbox.counts().calls);
     Ok(Round { first, time, peak_mib, store, largest_item, reads, patches, sandbox_calls })
 }
 

@@ -76,7 +76,8 @@ async fn a_round_checks_only_what_is_due_and_an_unchanged_one_writes_only_its_he
     let (mut rig, _) = with_web(json!({"interval": "1m"})).await?;
     for (wait, checks) in [(0, 0), (30, 0), (22, 1), (0, 0), (1, 0)] {
         rig.skip(wait);
-        (rig.sandbox.reset_calls(), rig.usage());
+        rig.sandbox.reset_calls();
+        rig.usage();
         rig.round().await?;
         assert_eq!(
             (rig.sandbox.counts().calls as usize, rig.usage().items_written),
@@ -192,7 +193,8 @@ async fn a_resource_that_is_deleted_during_its_first_check_leaves_no_verdict() -
         rig.context.store.write(vec![Write::Delete(records::key(&id), Expect::Anything)]).await
     };
     let (checked, deleted) = tokio::join!(rig.handle(Work::Turn(vec![id.clone()])), deleting);
-    (checked?, deleted?);
+    checked?;
+    deleted?;
     assert_eq!(rig.context.store.get(&[stored::key(&id)]).await?, [None]);
     Ok(())
 }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use kube::Config;
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::api::in_time;
 use super::wire::{Link, Route};
@@ -41,7 +41,8 @@ struct Known {
     config: Config,
     /// Set once a call suggests that `config` is out of date.
     spoilt: Arc<AtomicBool>,
-    link: Option<Arc<Link>>,
+    /// The open link, if there was a socket to spare for it.
+    link: Option<(Arc<Link>, OwnedSemaphorePermit)>,
     used: Timestamp,
 }
 
@@ -49,6 +50,7 @@ struct Known {
 pub struct Clients {
     route: Route,
     known: Mutex<HashMap<Source, Known>>,
+    sockets: Arc<Semaphore>,
     places: Semaphore,
 }
 
@@ -61,7 +63,12 @@ impl Default for Clients {
 impl Clients {
     /// Clients whose calls go by `route`.
     pub fn new(route: Route) -> Self {
-        Self { route, known: Mutex::default(), places: Semaphore::new(PLACES) }
+        Self {
+            route,
+            known: Mutex::default(),
+            sockets: Arc::new(Semaphore::new(MAX_LINKS)),
+            places: Semaphore::new(PLACES),
+        }
     }
 
     /// Runs the check of one cluster when there is a place for it. A slow one gives up its place and carries on.
@@ -112,7 +119,7 @@ impl Clients {
         let (now, google) = (invocation.context.clock.now(), matches!(source, Source::Gke(_)));
         let config = match self.known.lock().get_mut(&source) {
             Some(known) if known.spoilt.load(Relaxed) => None,
-            Some(Known { link: Some(link), used, .. }) if link.expires.is_none_or(|expires| now < expires) => {
+            Some(Known { link: Some((link, _)), used, .. }) if link.expires.is_none_or(|expires| now < expires) => {
                 *used = now;
                 return Ok(Api::new(invocation, link.clone(), google));
             }
@@ -128,11 +135,8 @@ impl Clients {
         let link = Arc::new(Link::open(invocation, self.route, config.clone()).await?);
         let mut known = self.known.lock();
         known.remove(&source);
-        let has_room = known.values().filter(|known| known.link.is_some()).count() < MAX_LINKS;
-        known.insert(
-            source,
-            Known { config, spoilt: link.spoilt.clone(), link: has_room.then(|| link.clone()), used: now },
-        );
+        let kept = self.sockets.clone().try_acquire_owned().ok().map(|socket| (link.clone(), socket));
+        known.insert(source, Known { config, spoilt: link.spoilt.clone(), link: kept, used: now });
         Ok(Api::new(invocation, link, google))
     }
 }
