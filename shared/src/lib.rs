@@ -1,6 +1,7 @@
 //! What Fleetward's functions and its CLI have in common: resource models with their pure rules, cloud clients, the
 //! store, the queue and the worker loop.
 
+pub mod admission;
 mod aws_call;
 pub mod aws_config;
 pub mod cached;
@@ -8,6 +9,7 @@ pub mod clock;
 pub mod cloud;
 pub mod connect;
 pub mod context;
+pub mod engine;
 pub mod entropy;
 pub mod environment;
 pub mod error;
@@ -18,6 +20,8 @@ pub mod kinds;
 pub mod lambda;
 pub mod metrics;
 pub mod model;
+pub mod operate;
+pub mod progress;
 pub mod queue;
 pub mod records;
 pub mod secrets;

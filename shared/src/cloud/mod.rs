@@ -87,6 +87,15 @@ impl Endpoints {
         url
     }
 
+    /// The same, with `query`.
+    pub fn url_with(&self, api: Api, segments: &[&str], query: &[(&str, &str)]) -> Url {
+        let mut url = self.url(api, segments);
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
     fn of(&self, api: Api) -> &Url {
         match api {
             Api::Gce => &self.gce,

@@ -1,6 +1,7 @@
 //! The kinds of resource: for each a model and its pure rules, and for a cloud kind its client.
 
 pub mod azure;
+mod cloud_kind;
 pub mod fields;
 pub mod gce;
 pub mod import_rule;
@@ -8,7 +9,9 @@ pub mod notifier;
 pub mod ocean;
 pub mod rollout_policy;
 
-use crate::model::{Address, Controls, Name, Problem};
+pub use cloud_kind::{Client, CloudSpec, Edit, Moment, Object, Page, Progress};
+
+use crate::model::{Name, Problem};
 use crate::secrets::SecretRef;
 
 /// What every spec can do.
@@ -23,13 +26,4 @@ pub trait Declared {
     fn secrets_mut(&mut self) -> Vec<(&'static str, &mut SecretRef)> {
         Vec::new()
     }
-}
-
-/// The pure rules of a kind that stands for a cloud object.
-pub trait CloudSpec: Send + Sync {
-    /// How far Fleetward may go.
-    fn controls(&self) -> &Controls;
-
-    /// The object that it names.
-    fn address(&self) -> Address;
 }

@@ -1,6 +1,6 @@
 //! `RolloutPolicy`: the order in which rolling changes reach clusters, and the record of a rollout's progress.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -47,7 +47,19 @@ pub struct Stage {
     pub soak: Option<Interval>,
 }
 
+impl Stage {
+    /// How many of its clusters may change at once.
+    pub fn limit(&self) -> u32 {
+        self.max_concurrent.unwrap_or(1)
+    }
+}
+
 impl RolloutPolicySpec {
+    /// The stage of a cluster that is in the rollout. One that the policy has ceased to select goes last.
+    pub fn place_of(&self, labels: &Labels) -> usize {
+        self.stage_of(labels).unwrap_or(self.stages.len().saturating_sub(1))
+    }
+
     /// The stage, from 0, of a cluster with `labels`.
     pub fn stage_of(&self, labels: &Labels) -> Option<usize> {
         self.stages.iter().position(|stage| matches_labels(&stage.selector, labels))
@@ -109,6 +121,10 @@ pub struct RolloutStatus {
     pub halt: Option<Halt>,
     /// A person ended a halt, so the rolls that caused it are to be tried again.
     pub resuming: bool,
+    /// When a person last resumed it.
+    pub resumed: Option<Timestamp>,
+    /// The clusters that were released to go back to their last good spec.
+    pub reverting: BTreeSet<Name>,
     /// How much of each stage's soak has been served, by stage from 0.
     pub soaked: BTreeMap<usize, Interval>,
     /// When the soak under way was last seen to count.

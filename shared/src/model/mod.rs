@@ -19,6 +19,7 @@ pub use id::{Kind, Name, ResourceId};
 pub use interval::Interval;
 pub use record::{Lease, Origin, Phase, Record, Request};
 pub use selector::{Labels, Selector, matches_labels};
+pub(crate) use spec::schema_of;
 pub use spec::{Manifest, Problem, Spec};
 pub use status::{Intent, Status, Step, SyncState};
 

@@ -143,6 +143,11 @@ impl Record {
         self.released.as_ref().unwrap_or(&self.spec)
     }
 
+    /// Whether the change that waits for its turn is a return to the last good spec.
+    pub fn is_waiting_to_roll_back(&self) -> bool {
+        self.released.is_some() && self.spec.ocean().is_some_and(|spec| spec.rollback(&self.status).is_some())
+    }
+
     /// Whether a manifest or an operator has paused it.
     pub fn is_paused(&self) -> bool {
         self.held || self.spec.cloud().is_some_and(|spec| spec.controls().paused)
@@ -151,6 +156,11 @@ impl Record {
     /// Whether its deletion was asked for, and has neither ended nor been refused.
     pub fn is_deleting(&self) -> bool {
         self.status.deleting || self.inbox.iter().any(|request| matches!(request, Request::Delete | Request::Orphan))
+    }
+
+    /// Whether a worker that may still be alive holds its lease.
+    pub fn is_leased(&self, store: &dyn crate::store::Store, now: Timestamp) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.until > now && !store.has_ended(&lease.holder))
     }
 
     /// Whether workers take turns at it. Rules are only read, and health has rounds of its own.
@@ -188,15 +198,15 @@ impl Record {
         if !self.takes_turns() {
             return (Phase::Ready, String::new());
         }
+        if self.is_paused() {
+            return (Phase::Paused, "paused; `fleetward resume` continues".to_owned());
+        }
         if self.is_deleting() {
             return said(if status.state == SyncState::Failed && self.inbox.is_empty() {
                 Phase::Failed
             } else {
                 Phase::Deleting
             });
-        }
-        if self.is_paused() {
-            return (Phase::Paused, "paused; `fleetward resume` continues".to_owned());
         }
         if self.inbox.iter().any(|request| *request != Request::Look) {
             return (Phase::Pending, "waiting for a worker".to_owned());

@@ -21,7 +21,7 @@ pub struct Status {
     pub message: String,
     /// The cloud's id for the object, once it is proved to be ours.
     pub id: Option<String>,
-    /// What else users need of the object: `selfLink`, `controllerClusterId`.
+    /// What else users need of the object: `selfLink`, `controllerClusterId`, and the `id` of one that is not ours.
     pub outputs: std::collections::BTreeMap<String, String>,
     /// What was noticed about the object.
     pub conditions: Vec<Condition>,
@@ -112,6 +112,11 @@ impl Status {
         self.message = clip(message.into());
     }
 
+    /// Whether a cloud object was ever seen or may have been made for it, which fixes the fields that name one.
+    pub fn has_object(&self) -> bool {
+        self.id.is_some() || self.intent.is_some() || !self.outputs.is_empty()
+    }
+
     /// Turns a request into state, so that it outlives the worker that takes it in.
     pub fn take_in(&mut self, request: Request, now: Timestamp) {
         match request {
@@ -123,7 +128,9 @@ impl Status {
             Request::Retry => {
                 self.start_afresh(now);
                 self.roll.retry(now);
-                self.rollout.resuming = self.rollout.halt.take().is_some();
+                if self.rollout != RolloutStatus::default() {
+                    (self.rollout.halt, self.rollout.resuming, self.rollout.resumed) = (None, true, Some(now));
+                }
             }
             Request::Delete | Request::Orphan => {
                 self.start_afresh(now);

@@ -1,5 +1,6 @@
 //! `AzureResourceGroup`: a resource group on Azure.
 
+mod client;
 mod rules;
 mod spec;
 

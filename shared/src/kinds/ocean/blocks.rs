@@ -39,6 +39,7 @@ pub struct BackendService {
     pub location_type: Option<LocationType>,
     /// Its load balancing scheme. Required when regional.
     #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-default" = "EXTERNAL"))]
     pub scheme: Option<Scheme>,
     /// The ports that it sends traffic to.
     #[serde(default, skip_serializing_if = "is_default")]

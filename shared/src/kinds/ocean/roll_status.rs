@@ -16,6 +16,8 @@ pub struct RollRequest {
     pub launch_spec_ids: Vec<String>,
     /// It passes the health gate, a halt and maintenance windows.
     pub force: bool,
+    /// The operation id in the roll's comment; empty until it is first sent.
+    pub token: String,
 }
 
 /// A cluster's rolls.
@@ -31,12 +33,23 @@ pub struct RollStatus {
     pub running: Option<RunningRoll>,
     /// How the last one ended.
     pub last: Option<EndedRoll>,
-    /// The spec before the first rolling change that has not yet proved good. Applying it again is a rollback.
-    pub good: Option<Spec>,
+    /// The way back from rolling changes that have not yet proved good.
+    pub good: Option<LastGood>,
     /// When the `roll` function needs its next turn.
     pub due: Option<Timestamp>,
     /// Failed calls in a row.
     pub failures: u32,
+    /// What Spot last said against starting it.
+    pub refusal: Option<String>,
+}
+
+/// A cluster as it was before a rolling change. Applying that spec again is a rollback.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LastGood {
+    /// The spec.
+    pub spec: Spec,
+    /// The cloud's values of the fields changed since, by path, for those that the spec leaves out.
+    pub values: std::collections::BTreeMap<String, serde_json::Value>,
 }
 
 /// Why an owed roll has not started.
@@ -71,8 +84,6 @@ pub enum Obstacle {
 pub struct RunningRoll {
     /// What was wanted.
     pub request: RollRequest,
-    /// The operation id in its comment.
-    pub token: String,
     /// The latest moment at which it can have been started.
     pub at: Timestamp,
     /// Spot's id for it, once known.
@@ -153,7 +164,8 @@ impl RollStatus {
 
     /// Asks again for a roll that was refused, failed or stopped.
     pub fn retry(&mut self, now: Timestamp) {
-        if let Some(request) = self.owed.take().or_else(|| self.failure().map(|last| last.request.clone())) {
+        let again = self.failure().map(|last| RollRequest { token: String::new(), ..last.request.clone() });
+        if let Some(request) = self.owed.take().or(again) {
             self.ask(request, now);
         }
     }
@@ -173,6 +185,15 @@ impl RollStatus {
             }
             (None, None) => {}
         }
+    }
+
+    /// Notes what the roll waits for, and returns since when it has waited.
+    pub fn wait(&mut self, on: Obstacle, message: String, now: Timestamp) -> Timestamp {
+        // The time spent on a closed window says nothing of how long anything else has taken.
+        let earlier = self.waiting.take().filter(|earlier| !matches!(earlier.on, Obstacle::Window(_)));
+        let since = earlier.map_or(now, |earlier| earlier.since);
+        self.waiting = Some(Waiting { on, message: crate::model::clip(message), since });
+        since
     }
 
     /// Whether a roll is owed or under way.
