@@ -22,7 +22,14 @@ impl Function for Import {
 
 #[async_trait]
 impl Executor for Import {
-    async fn execute(&self, turn: &mut Turn<'_>, spec: &dyn CloudSpec, _: Step, plan: &Plan<'_>, owner: &str) -> Result<(), Setback> {
+    async fn execute(
+        &self,
+        turn: &mut Turn<'_>,
+        spec: &dyn CloudSpec,
+        _: Step,
+        plan: &Plan<'_>,
+        owner: &str,
+    ) -> Result<(), Setback> {
         match plan.object {
             Some(object) => adopt(turn, spec, object, owner).await,
             None => create(turn, spec, plan, owner).await,

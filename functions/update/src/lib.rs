@@ -26,7 +26,14 @@ impl Function for Update {
 
 #[async_trait]
 impl Executor for Update {
-    async fn execute(&self, turn: &mut Turn<'_>, spec: &dyn CloudSpec, step: Step, plan: &Plan<'_>, owner: &str) -> Result<(), Setback> {
+    async fn execute(
+        &self,
+        turn: &mut Turn<'_>,
+        spec: &dyn CloudSpec,
+        step: Step,
+        plan: &Plan<'_>,
+        owner: &str,
+    ) -> Result<(), Setback> {
         match (step, plan.object) {
             (Step::Delete, Some(object)) => delete(turn, spec, object).await,
             (_, Some(object)) => update(turn, spec, object, plan, owner).await,
@@ -35,7 +42,13 @@ impl Executor for Update {
     }
 }
 
-async fn update(turn: &mut Turn<'_>, spec: &dyn CloudSpec, object: &Object, plan: &Plan<'_>, owner: &str) -> Result<(), Setback> {
+async fn update(
+    turn: &mut Turn<'_>,
+    spec: &dyn CloudSpec,
+    object: &Object,
+    plan: &Plan<'_>,
+    owner: &str,
+) -> Result<(), Setback> {
     let (invocation, token, now) = (turn.invocation, turn.token_for(Step::Update), turn.now());
     let prepare = |status: &mut Status| {
         spec.remember(Moment::Updating(&plan.fields), status);
@@ -60,6 +73,9 @@ async fn delete(turn: &mut Turn<'_>, spec: &dyn CloudSpec, object: &Object) -> R
     }
     let (named, more) = contents.split_at(contents.len().min(CONTENTS_NAMED));
     let more = if more.is_empty() { "" } else { " and more" };
-    turn.refuse_deletion(format!("it is not empty: it holds {}{more}; empty it, or only forget it with --orphan", named.join(", ")));
+    turn.refuse_deletion(format!(
+        "it is not empty: it holds {}{more}; empty it, or only forget it with --orphan",
+        named.join(", ")
+    ));
     Ok(())
 }

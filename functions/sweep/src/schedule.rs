@@ -1,0 +1,99 @@
+//! What the schedule sets going. It only sends messages, so no invocation carries the whole fleet.
+
+use std::time::Duration;
+
+use fleetward_shared::clock::between;
+use fleetward_shared::function::{Invocation, WakeUp};
+use fleetward_shared::metrics::Metric;
+use fleetward_shared::model::Kind;
+use fleetward_shared::queue::{Lane, Work};
+use fleetward_shared::records::{self, Identity};
+use fleetward_shared::store::{Expect, Item, Key, StoreError, Write};
+use fleetward_shared::{Error, Result};
+use jiff::Timestamp;
+
+/// The shortest period that EventBridge Scheduler has.
+const TICK: Duration = Duration::from_secs(60);
+
+/// How many due records are read at a time.
+const READ_AT_ONCE: usize = 1000;
+
+/// One scheduled minute. A part that fails does not keep the others from running.
+pub async fn tick(invocation: &Invocation) -> Result<()> {
+    match Identity::of_active_store(&invocation.context).await {
+        Err(Error::Retired(_)) => return Ok(()),
+        outcome => outcome?,
+    };
+    let rounds = [Duration::ZERO, TICK / 2];
+    let outcomes = futures::join!(
+        wake_due_within(invocation, TICK),
+        send_rounds(invocation, &rounds),
+        start_scans(invocation),
+        note_tick(invocation),
+        crate::notify::flush(invocation),
+    );
+    <[_; 5]>::from(outcomes).into_iter().collect()
+}
+
+/// Wakes the resources that are due and that nobody is working on: those whose message was lost, whose chain ended, or
+/// whose worker died.
+pub async fn wake_due(invocation: &Invocation) -> Result<()> {
+    wake_due_within(invocation, Duration::ZERO).await
+}
+
+async fn wake_due_within(invocation: &Invocation, ahead: Duration) -> Result<()> {
+    let context = &invocation.context;
+    let now = context.clock.now();
+    let ids: Vec<_> = context.store.due(now + ahead).await?.iter().filter_map(records::id_at).collect();
+    for ids in ids.chunks(READ_AT_ONCE) {
+        let stored = records::get_each(context, ids).await?;
+        let readable = stored
+            .iter()
+            .filter_map(|stored| stored.as_ref().inspect_err(|error| tracing::error!(%error)).ok()?.as_ref());
+        let free = readable.map(|stored| &stored.value).filter(|record| !record.is_leased(&*context.store, now));
+        invocation.wake(free.filter_map(WakeUp::of).collect::<Vec<_>>()).await?;
+    }
+    Ok(())
+}
+
+/// Starts a health round.
+pub async fn start_round(invocation: &Invocation) -> Result<()> {
+    send_rounds(invocation, &[Duration::ZERO]).await
+}
+
+async fn send_rounds(invocation: &Invocation, delays: &[Duration]) -> Result<()> {
+    let partitions: Vec<_> = Kind::HEALTH.iter().copied().flat_map(records::partitions).collect();
+    let rounds: Vec<_> = delays.iter().map(|delay| (Work::Round(partitions.clone()), *delay)).collect();
+    invocation.send(Lane::HealthCheck, rounds).await
+}
+
+/// Starts a drift scan of every scope, if the drift interval has passed since the last.
+pub async fn start_scans(invocation: &Invocation) -> Result<()> {
+    let context = &invocation.context;
+    let (key, now, interval) = (Key::new("sweep", "scan"), context.clock.now(), context.settings.drift_interval);
+    let last = context.store.read::<Timestamp>(key.clone()).await?;
+    // A tick may land anywhere in its minute, and one that is a little early must not put the scan off.
+    if last.as_ref().is_some_and(|last| last.value <= now && between(last.value, now) < interval - interval / 10) {
+        return Ok(());
+    }
+    let scans = records::scopes(context).await?.into_iter().map(|scope| (Work::Scan(scope), Duration::ZERO));
+    invocation.send(Lane::Update, scans.collect::<Vec<_>>()).await?;
+    match context.store.write(vec![Write::Put(Item::new(key, &now), Expect::unchanged(last.as_ref()))]).await {
+        Ok(_) | Err(StoreError::Conflict) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Where the time of the last scheduled minute is kept.
+pub fn last_tick_key() -> Key {
+    Key::new("sweep", "tick")
+}
+
+async fn note_tick(invocation: &Invocation) -> Result<()> {
+    let context = &invocation.context;
+    let now = context.clock.now();
+    let last = context.store.read::<Timestamp>(last_tick_key()).await?;
+    context.metrics.add(Metric::SecondsSinceLastSweep, last.map_or(0, |last| between(last.value, now).as_secs()));
+    context.store.write(vec![Write::Put(Item::new(last_tick_key(), &now), Expect::Anything)]).await?;
+    Ok(())
+}
