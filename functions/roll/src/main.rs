@@ -1,3 +1,8 @@
 //! The `roll` function on AWS Lambda.
 
-fn main() {}
+use fleetward_shared::lambda;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), lambda::Error> {
+    lambda::serve_queue(fleetward_roll::Roll).await
+}
