@@ -1,4 +1,4 @@
-//! Fleetward.
+//! What the end-to-end, fault and benchmark suites share.
 
 pub mod aws;
 pub mod bench;
@@ -6,3 +6,4 @@ pub mod cli;
 pub mod contract;
 pub mod health;
 pub mod testbed;
+pub mod world;
