@@ -1,13 +1,18 @@
 //! The `fleetward` command line: reads manifests, and runs the functions' handlers over the embedded store and queue.
 
 pub mod commands;
+mod demo;
 pub mod exit;
+pub mod follow;
 pub mod manifests;
 pub mod output;
+pub mod plan;
 pub mod selection;
+pub mod session;
 pub mod signals;
 pub mod state;
 pub mod view;
+pub mod workers;
 
 use std::process::ExitCode;
 

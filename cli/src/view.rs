@@ -78,6 +78,12 @@ impl View {
         self.verdict.as_ref().map(|verdict| verdict.health)
     }
 
+    /// The cloud's id for its object, whether that is ours or only observed.
+    pub fn cloud_id(&self) -> Option<&str> {
+        let status = &self.record.status;
+        status.id.as_deref().or(status.outputs.get("id").map(String::as_str))
+    }
+
     /// What was noticed of its cloud object, then the conditions behind its health.
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
         self.record.status.conditions.iter().chain(self.verdict.iter().flat_map(|verdict| &verdict.conditions))
@@ -108,7 +114,7 @@ impl View {
         let mut shown = json!({
             "phase": self.phase,
             "message": self.message,
-            "id": status.id,
+            "id": self.cloud_id(),
             "health": self.health(),
             "conditions": self.conditions().collect::<Vec<_>>(),
             "generation": generation,

@@ -101,7 +101,7 @@ fn changes(shown: &HashSet<[String; 5]>, rows: &[[String; 5]]) -> Table<5> {
 fn rows(view: &View) -> impl Iterator<Item = [String; 5]> {
     let none = || paint(DIM, "-");
     // An Azure id is a long path that ends in the name.
-    let id = view.record.status.id.as_deref().and_then(|id| id.rsplit('/').next());
+    let id = view.cloud_id().and_then(|id| id.rsplit('/').next());
     let own = [
         view.record.id.to_string(),
         paint(phase_style(view.phase), view.phase),

@@ -1,11 +1,22 @@
 //! The command tree. Each command is one file, with its `Args` and its `run`.
 
+mod apply;
 mod check;
 mod completions;
+mod delete;
+mod demo;
+mod describe;
 mod events;
 mod get;
+mod pause;
+mod plan;
+mod resume;
+mod retry;
+mod roll;
 mod sandbox;
 mod schema;
+mod serve;
+mod sweep;
 
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
@@ -43,8 +54,19 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Demo(demo::Args),
+    Plan(plan::Args),
+    Apply(apply::Args),
     Get(get::Args),
+    Describe(describe::Args),
     Events(events::Args),
+    Sweep(sweep::Args),
+    Delete(delete::Args),
+    Roll(roll::Args),
+    Retry(retry::Args),
+    Pause(pause::Args),
+    Resume(resume::Args),
+    Serve(serve::Args),
     Sandbox(sandbox::Args),
     Check(check::Args),
     Schema(schema::Args),
@@ -65,8 +87,19 @@ impl Cli {
     pub async fn run(self) -> Result<Exit> {
         let state = &self.state;
         match self.command {
+            Command::Demo(args) => demo::run(args).await,
+            Command::Plan(args) => plan::run(args, state).await,
+            Command::Apply(args) => apply::run(args, state).await,
             Command::Get(args) => get::run(args, state).await,
+            Command::Describe(args) => describe::run(args, state).await,
             Command::Events(args) => events::run(args, state).await,
+            Command::Sweep(args) => sweep::run(args, state).await,
+            Command::Delete(args) => delete::run(args, state).await,
+            Command::Roll(args) => roll::run(args, state).await,
+            Command::Retry(args) => retry::run(args, state).await,
+            Command::Pause(args) => pause::run(args, state).await,
+            Command::Resume(args) => resume::run(args, state).await,
+            Command::Serve(args) => serve::run(args, state).await,
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Check(args) => check::run(args),
             Command::Schema(args) => schema::run(args),

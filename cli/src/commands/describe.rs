@@ -1,0 +1,184 @@
+//! `fleetward describe`.
+
+use std::fmt::Display;
+
+use anyhow::Result;
+use fleetward_roll::rollout::{MemberState, board};
+use fleetward_shared::clock::between;
+use fleetward_shared::health::ShootVerdict;
+use fleetward_shared::model::{Condition, ConditionStatus, Kind, Origin, Record, Spec};
+use fleetward_shared::{Context, events, records};
+use jiff::Timestamp;
+
+use crate::exit::Exit;
+use crate::output::{
+    self, BAD, BOLD, BUSY, DIM, GOOD, Table, WARN, harmless, health_style, local_time, paint, phase_style, roughly,
+};
+use crate::selection::Selection;
+use crate::state::State;
+use crate::view::{self, View};
+
+const RECENT_EVENTS: usize = 10;
+
+/// Show resources in detail: conditions, rolls, who waits for what, and recent events
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  fleetward describe OceanCluster/web
+  fleetward describe RolloutPolicy/rings")]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub async fn run(args: Args, state: &State) -> Result<Exit> {
+    let context = state.open_to_read().await?;
+    let views = view::of(&context, args.selection.some_records(&context).await?).await?;
+    for (place, view) in views.iter().enumerate().take_while(|_| !output::is_closed()) {
+        output::print(format_args!("{}{}", if place > 0 { "\n" } else { "" }, describe(&context, view).await?))?;
+    }
+    Ok(Exit::Success)
+}
+
+async fn describe(context: &Context, view: &View) -> Result<String> {
+    let (record, now) = (&view.record, context.clock.now());
+    let history = events::history(context, Some(&record.id)).await?;
+    let mut recent = Table::bare();
+    for event in &history[history.len().saturating_sub(RECENT_EVENTS)..] {
+        recent.row(super::events::cells(event));
+    }
+    let sections = [
+        section(&record.id, facts(view, now)),
+        section("Spec", spec(&record.spec)?),
+        section(
+            "Spec in force until its turn in the rollout",
+            record.released.as_ref().map_or(Ok(String::new()), spec)?,
+        ),
+        section("Conditions", conditions(view.conditions(), now)),
+        section("Shoots", shoots(view, now)),
+        section("Rolls", rolls(record)),
+        section("Rollout", rollout(context, record).await?),
+        section("Recent events", recent),
+    ];
+    Ok(sections.concat())
+}
+
+/// `body` indented under `title`; nothing if it is empty.
+fn section(title: impl Display, body: impl Display) -> String {
+    let body = indented(body);
+    if body.is_empty() { body } else { format!("{}\n{body}", paint(BOLD, title)) }
+}
+
+fn indented(body: impl Display) -> String {
+    body.to_string().lines().map(|line| format!("  {line}\n")).collect()
+}
+
+fn facts(view: &View, now: Timestamp) -> Table<2> {
+    let Record { labels, status, origin, generation, change, created, .. } = &view.record;
+    let text = |text: &str| harmless(text).into_owned();
+    let mut table = Table::bare();
+    let mut fact = |name: &str, value: Option<String>| {
+        value.filter(|value| !value.is_empty()).map(|value| _ = table.row([paint(DIM, name), value]))
+    };
+    fact("Phase", Some(paint(phase_style(view.phase), view.phase)));
+    fact("Health", view.health().map(|health| paint(health_style(health), health)));
+    fact("Message", Some(text(&view.message)));
+    let checked = view.verdict.as_ref().and_then(|verdict| verdict.checked);
+    fact("Checked", checked.map(|at| format!("{} ago", roughly(between(at, now)))));
+    fact("Last deletion refused", status.refusal.as_deref().map(text));
+    fact("Next turn", view.record.next_turn().filter(|(at, _)| *at > now).map(|(at, _)| local_time(at)));
+    fact("Id", view.cloud_id().map(text));
+    status.outputs.iter().filter(|(name, _)| *name != "id").for_each(|(name, value)| _ = fact(name, Some(text(value))));
+    let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    fact("Labels", Some(text(&labels.join(","))));
+    let rule = if let Origin::Rule(rule) = origin { format!(", by ImportRule/{rule}") } else { String::new() };
+    fact("Declared", Some(format!("{}{rule}", local_time(*created))));
+    fact("Generation", Some(format!("{generation} (change {})", text(change))));
+    table
+}
+
+fn spec(spec: &Spec) -> Result<String> {
+    Ok(serde_saphyr::to_string(&spec.to_value())?.lines().map(|line| format!("{}\n", harmless(line))).collect())
+}
+
+fn conditions<'a>(conditions: impl Iterator<Item = &'a Condition>, now: Timestamp) -> Table<5> {
+    let mut table = Table::bare();
+    for Condition { r#type, status, reason, message, last_transition_time, codes, .. } in conditions {
+        let style = match status {
+            ConditionStatus::True => GOOD,
+            ConditionStatus::Progressing => BUSY,
+            ConditionStatus::Unknown => WARN,
+            ConditionStatus::False => BAD,
+        };
+        let message = if codes.is_empty() { message.clone() } else { format!("{message} [{}]", codes.join(", ")) };
+        let [name, reason, message] = [r#type, reason, &message].map(|text| harmless(text).into_owned());
+        let age = format!("for {}", roughly(between(*last_transition_time, now)));
+        table.row([name, paint(style, status), paint(DIM, age), reason, message]);
+    }
+    table
+}
+
+fn shoots(view: &View, now: Timestamp) -> String {
+    let shoot = |shoot: &ShootVerdict| {
+        let health = paint(health_style(shoot.verdict.health), shoot.verdict.health);
+        let line = format!("{}  {health}  {}", harmless(&shoot.name), harmless(&view::remarks(shoot)));
+        format!("{}\n{}", line.trim_end(), indented(conditions(shoot.verdict.conditions.iter(), now)))
+    };
+    view.shoots.iter().map(shoot).collect()
+}
+
+fn rolls(record: &Record) -> Table<2> {
+    let roll = &record.status.roll;
+    let running = roll.running.as_ref().map(|running| {
+        let (id, progress) = (running.id.as_deref().unwrap_or("starting"), running.progress);
+        let stopping = running.stopping.as_ref().map(|why| format!("; stopping: {why}")).unwrap_or_default();
+        let (percent, batch, batches, why) =
+            (progress.percent, progress.batch, progress.batches, &running.request.reason);
+        format!("{id}: {percent}%, batch {batch} of {batches}; {why}{stopping}")
+    });
+    let lines = [
+        ("Running", running),
+        ("Owed", roll.owed.as_ref().map(|owed| owed.reason.clone())),
+        (
+            "Waiting",
+            roll.waiting.as_ref().map(|waiting| format!("since {}: {}", local_time(waiting.since), waiting.message)),
+        ),
+        ("Last", roll.last.as_ref().map(|last| format!("{}: {}", local_time(last.at), last.message))),
+    ];
+    let mut table = Table::bare();
+    for (name, text) in lines {
+        text.map(|text| table.row([paint(DIM, name), harmless(&text).into_owned()]));
+    }
+    table
+}
+
+/// The stages of the policy that `record` is, or is taking part in.
+async fn rollout(context: &Context, record: &Record) -> Result<String> {
+    let name = if record.id.kind == Kind::RolloutPolicy { Some(&record.id.name) } else { record.rollout.as_ref() };
+    let Some(name) = name else { return Ok(String::new()) };
+    let stored = records::list(context, &[Kind::OceanCluster, Kind::RolloutPolicy]).await?;
+    let (clusters, policies): (Vec<_>, Vec<_>) =
+        stored.iter().map(|stored| &stored.value).partition(|record| record.id.kind == Kind::OceanCluster);
+    let Some(policy) = policies.into_iter().find(|policy| policy.id.name == *name) else { return Ok(String::new()) };
+
+    let mut text = String::new();
+    if let Some(halt) = &policy.status.rollout.halt {
+        text += &format!("{} by {}: {}\n", paint(BAD, "Halted"), halt.cluster, harmless(&halt.reason));
+    }
+    for stage in board(policy, &clusters) {
+        let mut members = Table::bare();
+        for member in &stage.members {
+            let state = match member.state {
+                MemberState::Idle => paint(DIM, "idle"),
+                MemberState::Waiting => paint(WARN, "waiting"),
+                MemberState::Changing => paint(BUSY, "changing"),
+                MemberState::Done => paint(GOOD, "done"),
+                MemberState::Failed => paint(BAD, "failed"),
+            };
+            members.row([member.name.to_string(), state, harmless(&member.message).into_owned()]);
+        }
+        let soak = stage.soak.map(|soak| format!(", soaked {} of {soak}", roughly(stage.soaked.unwrap_or_default().into())));
+        let body = if stage.members.is_empty() { "no clusters".to_owned() } else { members.to_string() };
+        text += &section(format_args!("Stage {}{}", stage.number, soak.unwrap_or_default()), body);
+    }
+    Ok(text)
+}

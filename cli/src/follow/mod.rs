@@ -1,0 +1,228 @@
+//! Waits for resources to settle, and says how they ended.
+
+mod display;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use anyhow::Result;
+use fleetward_shared::model::{Kind, Phase, ResourceId};
+use fleetward_shared::progress::{Outlook, Standing, standings};
+use fleetward_shared::{Context, health, records};
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep};
+
+use crate::exit::Exit;
+use crate::output::{self, BAD, GOOD, WARN, counted, harmless, local_time, paint, roughly};
+use crate::workers::Workers;
+use display::Display;
+
+/// How soon work done by another process on the same state file is noticed.
+const LOCAL_POLL: Duration = Duration::from_millis(20);
+
+/// The shortest and the longest pause between polls of a deployment, where each read is paid for.
+const REMOTE_POLL: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(3));
+
+/// How many resources the summary names.
+const MAX_NAMED: usize = 50;
+
+/// What counts as done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Goal {
+    /// The resource is as declared, or as near as its lifecycle asks.
+    Settled,
+    /// As `Settled`, and a health resource has been checked since this moment.
+    CheckedSince(Timestamp),
+    /// The resource is gone.
+    Gone,
+    /// Nothing is under way, however it ended.
+    Still,
+}
+
+/// Whether to sit through soaks and closed windows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Only short ones.
+    Short,
+    /// All.
+    Endless,
+}
+
+/// Polls resources until none is busy.
+pub struct Follower<'a> {
+    context: &'a Context,
+    workers: Option<&'a Workers>,
+    goal: Goal,
+    began: Instant,
+    /// What is still polled. One that needs a person stays, since the cause may pass while others are busy.
+    open: Vec<ResourceId>,
+    /// How each of those last stood.
+    latest: HashMap<ResourceId, Standing>,
+    changing: HashSet<ResourceId>,
+    settled: usize,
+    display: Display,
+}
+
+impl<'a> Follower<'a> {
+    /// A follower of `ids`, of which `changing` are reported even if they have settled by the first look.
+    pub fn new(
+        context: &'a Context,
+        workers: Option<&'a Workers>,
+        goal: Goal,
+        ids: Vec<ResourceId>,
+        changing: Vec<ResourceId>,
+    ) -> Self {
+        let (display, changing) = (Display::new(ids.len()), changing.into_iter().collect());
+        let (began, latest) = (Instant::now(), HashMap::new());
+        Self { context, workers, goal, began, open: ids, latest, changing, settled: 0, display }
+    }
+
+    /// Returns once all that is left needs a person, or more patience. Fails if the state does.
+    pub async fn follow(&mut self, patience: Patience) -> Result<()> {
+        loop {
+            let polled = Instant::now();
+            self.poll().await?;
+            let keeps_us = |standing: &Standing| match standing.outlook {
+                Outlook::Busy => true,
+                Outlook::Later(_) => patience == Patience::Endless,
+                Outlook::Settled | Outlook::NeedsPerson => false,
+            };
+            if !self.latest.values().any(keeps_us) {
+                return Ok(());
+            }
+            self.pause(polled.elapsed()).await?;
+        }
+    }
+
+    async fn poll(&mut self) -> Result<()> {
+        // Read first, so that a standing is never older than the check which vouches for it.
+        let unchecked = self.unchecked().await?;
+        let found = standings(self.context, &self.open).await?;
+        self.open.clear();
+        for mut standing in found {
+            standing.outlook = outlook(self.goal, &mut standing);
+            if unchecked.contains(&standing.id) {
+                (standing.phase, standing.message, standing.outlook) =
+                    (Some(Phase::Pending), String::new(), Outlook::Busy);
+            }
+            let earlier = self.latest.remove(&standing.id);
+            let is_news = match &earlier {
+                Some(earlier) => (earlier.phase, &earlier.message) != (standing.phase, &standing.message),
+                None => self.changing.contains(&standing.id) || !is_quiet(&standing),
+            };
+            if is_news {
+                self.display.tell(&standing);
+            }
+            if matches!(standing.outlook, Outlook::Settled) {
+                self.settled += 1;
+            } else {
+                self.open.push(standing.id.clone());
+                self.latest.insert(standing.id.clone(), standing);
+            }
+        }
+        self.display.show(self.settled, self.open.iter().map(|id| &self.latest[id]));
+        Ok(())
+    }
+
+    /// The health resources whose verdict is older than the goal allows.
+    async fn unchecked(&self) -> Result<HashSet<ResourceId>> {
+        let Goal::CheckedSince(since) = self.goal else { return Ok(HashSet::new()) };
+        let ids: Vec<_> = self.open.iter().filter(|id| Kind::HEALTH.contains(&id.kind)).cloned().collect();
+        let stored = records::get_each(self.context, &ids).await?;
+        let judged: Vec<_> = stored.iter().flatten().flatten().map(|stored| &stored.value).collect();
+        let verdicts = judged.iter().zip(health::verdicts(self.context, &judged).await?);
+        Ok(verdicts.filter(|(_, verdict)| verdict.checked < Some(since)).map(|(record, _)| record.id.clone()).collect())
+    }
+
+    /// Polls take at most a quarter of the time, however large the fleet.
+    async fn pause(&self, last_poll: Duration) -> Result<()> {
+        let Some(workers) = self.workers else {
+            sleep((self.began.elapsed() / 10).clamp(REMOTE_POLL.0, REMOTE_POLL.1).max(last_poll * 3)).await;
+            return Ok(());
+        };
+        let rested = async {
+            sleep(last_poll * 3).await;
+            let _ = tokio::time::timeout(
+                LOCAL_POLL.max(self.began.elapsed() / 100).min(REMOTE_POLL.0),
+                workers.progressed(),
+            )
+            .await;
+        };
+        tokio::select! {
+            () = rested => Ok(()),
+            error = workers.broken() => Err(error.into()),
+        }
+    }
+
+    /// Whether anything is still under way or to come.
+    pub fn is_unfinished(&self) -> bool {
+        self.open.len() > self.stuck().count()
+    }
+
+    fn left(&self) -> impl Iterator<Item = &Standing> {
+        self.open.iter().filter_map(|id| self.latest.get(id))
+    }
+
+    fn stuck(&self) -> impl Iterator<Item = &Standing> {
+        self.left().filter(|standing| matches!(standing.outlook, Outlook::NeedsPerson))
+    }
+
+    /// Says on standard error what is stuck and why, what happens when, and how it went in all.
+    pub fn sum_up(self) -> Exit {
+        self.display.clear();
+        let stuck: Vec<_> = self.stuck().map(display::line).collect();
+        let later = |standing: &Standing| match standing.outlook {
+            Outlook::Later(at) => {
+                let (when, wait) = (local_time(at), roughly(self.context.clock.until(at)));
+                Some(format!("{} goes on at {when}, in {wait}: {}", standing.id, harmless(&standing.message)))
+            }
+            _ => None,
+        };
+        list(paint(BAD, "Needs a person:"), &stuck);
+        list(paint(WARN, "Later:"), &self.left().filter_map(later).collect::<Vec<_>>());
+
+        let (word, waiting) =
+            (if self.goal == Goal::Gone { "deleted" } else { "settled" }, self.open.len() - stuck.len());
+        let took = self.began.elapsed();
+        let took = if took.as_secs() < 60 { format!("{:.1}s", took.as_secs_f32()) } else { roughly(took) };
+        let total = counted(self.settled + self.open.len(), "resource");
+        let (exit, style, text) = match (stuck.len(), waiting) {
+            (0, 0) => (Exit::Success, GOOD, format!("{total} {word} in {took}.")),
+            (0, _) => (Exit::Later, WARN, format!("{} of {total} {word} in {took}.", self.settled)),
+            _ => (
+                Exit::Failure,
+                BAD,
+                format!("{} of {total} {word} in {took}; `fleetward describe KIND/NAME` tells more.", self.settled),
+            ),
+        };
+        output::note(paint(style, text));
+        exit
+    }
+}
+
+/// What `standing` means for someone who is waiting for `goal`.
+fn outlook(goal: Goal, standing: &mut Standing) -> Outlook {
+    match (goal, standing.phase, standing.outlook) {
+        (Goal::Gone, None, _) => Outlook::Settled,
+        (Goal::Gone, Some(Phase::Deleting), outlook) => outlook,
+        (Goal::Gone, Some(_), _) => {
+            let cause = standing.refusal.as_ref().unwrap_or(&standing.message);
+            standing.message = format!("not deleted: {cause}");
+            Outlook::NeedsPerson
+        }
+        (Goal::Still, _, Outlook::NeedsPerson) => Outlook::Settled,
+        (.., outlook) => outlook,
+    }
+}
+
+fn is_quiet(standing: &Standing) -> bool {
+    standing.phase == Some(Phase::Ready) && matches!(standing.outlook, Outlook::Settled)
+}
+
+fn list(heading: String, lines: &[String]) {
+    if !lines.is_empty() {
+        let more = (lines.len() > MAX_NAMED).then(|| format!("and {} more", lines.len() - MAX_NAMED));
+        let shown: Vec<_> = lines.iter().take(MAX_NAMED).chain(&more).map(String::as_str).collect();
+        output::note(format_args!("{heading}\n  {}", shown.join("\n  ")));
+    }
+}
