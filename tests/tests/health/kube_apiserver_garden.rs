@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use fleetward_shared::model::Health::*;
+use fleetward_tests::cli::Cli;
 use fleetward_tests::health::{Cluster, Rig, garden_shoot, install_gardener};
+use fleetward_tests::testbed;
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -79,5 +81,31 @@ async fn a_garden_of_2019_and_one_of_today_give_words_notes_and_labels() -> Resu
     assert!(lines(&rig).await?.iter().all(|line| line.contains(" unknown ")), "shoots go stale with their garden");
     fleetward_shared::health::forget(&rig.context, &rig.record(GARDEN).await?.id).await?;
     assert_eq!(lines(&rig).await?, [""; 0]);
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs the test bed: kube-apiserver"]
+async fn the_commands_show_each_shoot_and_agree_with_check_on_a_dump_of_kubectl() -> Result<()> {
+    let (cli, cluster) = (Cli::start().await, Cluster::start(&["garden"]).await?);
+    install_gardener(&cluster, &["core"]).await?;
+    cluster.put_all([garden_shoot("default/sick", false), garden_shoot("default/well", true)]).await?;
+    cli.write("garden.kubeconfig", cluster.kubeconfig());
+    let spec = "spec: {kubeconfig: {file: garden.kubeconfig}}";
+    cli.apply(&format!("{{apiVersion: fleetward/v1, kind: GardenerGarden, metadata: {{name: garden}}, {spec}}}"))
+        .await
+        .success();
+    assert_eq!(cli.status(GARDEN).await["health"], "unhealthy");
+    cli.run(&format!("get {GARDEN}")).await.success().prints("default/well");
+    cli.run(&format!("describe {GARDEN}")).await.success().prints("default/well").prints("APIServerAvailable is False");
+
+    cli.write("dump.yaml", testbed::output(cluster.0.kubectl()?.args(["get", "shoots", "-o", "yaml"])).await?);
+    let items = cli.run("check -f dump.yaml -o json").await.success().json()["items"].take();
+    assert_eq!([&items[0]["health"], &items[1]["health"]], ["unhealthy", "healthy"]);
+
+    cli.run(&format!("delete {GARDEN} --yes")).await.success();
+    let state = fleetward_shared::connect::embedded_read_only(&cli.path("fleetward.db")).await?;
+    let is_verdict = |partition: &str| partition.starts_with("shoots#") || partition.starts_with("verdicts#");
+    assert!(!state.store.scan().await?.iter().any(|item| is_verdict(&item.value.key.partition)));
     Ok(())
 }
