@@ -131,7 +131,7 @@ pub async fn run(
             let clusters: Vec<_> = ids.iter().filter(|id| id.kind == Kind::OceanCluster).cloned().collect();
             let mut follower = Follower::new(context, workers.as_ref(), goal, ids, changing);
             let cut_short = wait(&mut follower, waiting, &mut signals).await?;
-            report_rolls(context, &clusters, began).await?;
+            report_rolls(context, &clusters, began, goal).await?;
             conclude(state, follower, cut_short)
         };
         Ok(if failed && exit != Exit::Interrupted { Exit::Failure } else { exit })
@@ -162,11 +162,13 @@ async fn wait(follower: &mut Follower<'_>, waiting: Waiting, signals: &mut Signa
 }
 
 /// Prints how each roll that has ended since `began` went, which names any nodes that it left.
-async fn report_rolls(context: &Context, clusters: &[ResourceId], began: Timestamp) -> Result<()> {
+async fn report_rolls(context: &Context, clusters: &[ResourceId], began: Timestamp, goal: Goal) -> Result<()> {
     let stored = records::get_each(context, clusters).await?;
     let ended = stored.iter().flatten().flatten().filter_map(|stored| {
         let last = stored.value.status.roll.last.as_ref().filter(|last| last.at >= began)?;
-        Some(format!("{}: {}\n", stored.value.id, output::harmless(&last.message)))
+        // One that went wrong is in the summary, unless stopping it was the aim.
+        let shown = last.result.is_success() || goal == Goal::Still;
+        shown.then(|| format!("{}: {}\n", stored.value.id, output::harmless(&last.message)))
     });
     output::BARS.suspend(|| output::print(ended.collect::<String>()))
 }

@@ -176,7 +176,8 @@ async fn rollout(context: &Context, record: &Record) -> Result<String> {
             };
             members.row([member.name.to_string(), state, harmless(&member.message).into_owned()]);
         }
-        let soak = stage.soak.map(|soak| format!(", soaked {} of {soak}", roughly(stage.soaked.unwrap_or_default().into())));
+        let soak =
+            stage.soak.map(|soak| format!(", soaked {} of {soak}", roughly(stage.soaked.unwrap_or_default().into())));
         let body = if stage.members.is_empty() { "no clusters".to_owned() } else { members.to_string() };
         text += &section(format_args!("Stage {}{}", stage.number, soak.unwrap_or_default()), body);
     }

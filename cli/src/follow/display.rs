@@ -37,15 +37,16 @@ impl Display {
 
     /// Takes note of a change of phase or message.
     pub fn tell(&mut self, standing: &Standing) {
-        let worth_a_line = match (&standing.outlook, &self.bar) {
-            (Outlook::Settled, Some(_)) => self.few || !matches!(standing.phase, None | Some(Phase::Ready)),
-            (_, Some(_)) => false,
-            (Outlook::Busy, None) => !standing.message.is_empty() && standing.message != "waiting for a worker",
-            (_, None) => true,
+        let Standing { id, phase, message, outlook, .. } = standing;
+        let told = match (outlook, &self.bar) {
+            (Outlook::Settled, Some(_)) if !self.few && matches!(phase, None | Some(Phase::Ready)) => return,
+            (Outlook::Settled, _) => message,
+            (Outlook::Busy, None) if !message.is_empty() && message != "waiting for a worker" => message,
+            // The summary gives the cause.
+            (Outlook::NeedsPerson, None) if matches!(phase, Some(Phase::Blocked | Phase::Failed)) => "",
+            _ => return,
         };
-        if worth_a_line {
-            let _ = writeln!(self.news, "{}", line(standing));
-        }
+        let _ = writeln!(self.news, "{id} {}", state(*phase, told));
     }
 
     /// Writes what was told, and brings the live block up to date.
@@ -56,8 +57,10 @@ impl Display {
         if let Some(bar) = &self.bar {
             let is_pending = |standing: &&Standing| standing.phase == Some(Phase::Pending);
             let active_first = open.clone().filter(|standing| !is_pending(standing)).chain(open.filter(is_pending));
-            let lines: String =
-                active_first.take(LIVE_LINES).map(|standing| format!("\n  {}", line(standing))).collect();
+            let lines: String = active_first
+                .take(LIVE_LINES)
+                .map(|it| format!("\n  {} {}", it.id, state(it.phase, &it.message)))
+                .collect();
             bar.set_position(settled as u64);
             bar.set_message(output::for_stderr(&lines));
         }
@@ -69,11 +72,11 @@ impl Display {
     }
 }
 
-/// `Kind/name Phase: message`.
-pub(super) fn line(standing: &Standing) -> String {
-    let phase = standing.phase.map_or_else(|| paint(GOOD, "Deleted"), |phase| paint(phase_style(phase), phase));
-    match standing.message.as_str() {
-        message if message.is_empty() || standing.phase.is_none() => format!("{} {phase}", standing.id),
-        message => format!("{} {phase}: {}", standing.id, harmless(message)),
+/// `Phase: message`.
+pub(super) fn state(phase: Option<Phase>, message: &str) -> String {
+    match phase {
+        None => paint(GOOD, "Deleted"),
+        Some(phase) if message.is_empty() => paint(phase_style(phase), phase),
+        Some(phase) => format!("{}: {}", paint(phase_style(phase), phase), harmless(message)),
     }
 }

@@ -2,7 +2,7 @@
 
 mod display;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -23,8 +23,9 @@ const LOCAL_POLL: Duration = Duration::from_millis(20);
 /// The shortest and the longest pause between polls of a deployment, where each read is paid for.
 const REMOTE_POLL: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(3));
 
-/// How many resources the summary names.
-const MAX_NAMED: usize = 50;
+/// How many lines a list of the summary has, and how many resources one of them names.
+const MAX_LINES: usize = 50;
+const MAX_SHARING: usize = 10;
 
 /// What counts as done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,16 +171,14 @@ impl<'a> Follower<'a> {
     /// Says on standard error what is stuck and why, what happens when, and how it went in all.
     pub fn sum_up(self) -> Exit {
         self.display.clear();
-        let stuck: Vec<_> = self.stuck().map(display::line).collect();
-        let later = |standing: &Standing| match standing.outlook {
-            Outlook::Later(at) => {
-                let (when, wait) = (local_time(at), roughly(self.context.clock.until(at)));
-                Some(format!("{} goes on at {when}, in {wait}: {}", standing.id, harmless(&standing.message)))
-            }
-            _ => None,
+        let later = |Standing { id, outlook, message, .. }: &'_ Standing| {
+            let Outlook::Later(at) = *outlook else { return None };
+            let (when, wait) = (local_time(at), roughly(self.context.clock.until(at)));
+            Some((id.clone(), format!("until {when}, in {wait}: {}", harmless(message))))
         };
+        let stuck: Vec<_> = self.stuck().map(|it| (it.id.clone(), display::state(it.phase, &it.message))).collect();
         list(paint(BAD, "Needs a person:"), &stuck);
-        list(paint(WARN, "Later:"), &self.left().filter_map(later).collect::<Vec<_>>());
+        list(paint(WARN, "Waiting:"), &self.left().filter_map(later).collect::<Vec<_>>());
 
         let (word, waiting) =
             (if self.goal == Goal::Gone { "deleted" } else { "settled" }, self.open.len() - stuck.len());
@@ -219,10 +218,16 @@ fn is_quiet(standing: &Standing) -> bool {
     standing.phase == Some(Phase::Ready) && matches!(standing.outlook, Outlook::Settled)
 }
 
-fn list(heading: String, lines: &[String]) {
-    if !lines.is_empty() {
-        let more = (lines.len() > MAX_NAMED).then(|| format!("and {} more", lines.len() - MAX_NAMED));
-        let shown: Vec<_> = lines.iter().take(MAX_NAMED).chain(&more).map(String::as_str).collect();
-        output::note(format_args!("{heading}\n  {}", shown.join("\n  ")));
+/// Says each thing once, after the resources of which it is true.
+fn list(heading: String, entries: &[(ResourceId, String)]) {
+    let mut groups = BTreeMap::<&str, Vec<&ResourceId>>::new();
+    entries.iter().for_each(|(id, text)| groups.entry(text).or_default().push(id));
+    let mut groups = Vec::from_iter(groups);
+    // A cause is usually alone, and its consequences many.
+    groups.sort_by_key(|(_, ids)| ids.len());
+    let line = |(text, ids): &(&str, Vec<_>)| format!("{} {text}", output::some_of(ids, MAX_SHARING, ", "));
+    if !groups.is_empty() {
+        let lines: Vec<_> = groups.iter().map(line).collect();
+        output::note(format_args!("{heading}\n  {}", output::some_of(&lines, MAX_LINES, "\n  ")));
     }
 }

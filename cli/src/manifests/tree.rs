@@ -168,7 +168,7 @@ impl<'a, 'b> Documents<'a, 'b> {
     fn node(&mut self, (event, span): Token<'a>, depth: usize, faults: &mut Vec<Fault>) -> Result<Node<'a>, Fault> {
         let (span, anchor, before) = (Span::from(span), event.anchor_id(), self.weight);
         if depth > MAX_DEPTH {
-            return Err(Fault::new(span, format!("nesting goes past the limit of {MAX_DEPTH} levels")));
+            return Err(too_deep(span));
         }
         self.add_weight(NODE_WEIGHT + event.scalar().map_or(0, |(text, _)| text.len()), span)?;
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
@@ -271,6 +271,7 @@ impl<'a, 'b> Documents<'a, 'b> {
             | ErrorKind::TabInIndentation
             | ErrorKind::TabInPlainScalar => Fault::new(self.tab_near(span), "YAML cannot be indented with a tab")
                 .help("replace the tab with spaces"),
+            ErrorKind::RecursionLimitExceeded => too_deep(span),
             ErrorKind::UnknownAnchor => {
                 fault.help("an anchor reaches only to the end of its document; quote a value that begins with `*`")
             }
@@ -296,6 +297,10 @@ fn merge<'a>(value: &Node<'a>, merged: &mut Vec<Entry<'a>>, faults: &mut Vec<Fau
 
 pub(super) fn too_large(span: Span) -> Fault {
     Fault::new(span, format!("this resource is above the limit of {} KiB", MAX_RESOURCE_BYTES >> 10))
+}
+
+fn too_deep(span: Span) -> Fault {
+    Fault::new(span, format!("nesting goes past the limit of {MAX_DEPTH} levels"))
 }
 
 fn too_many(span: Span) -> Fault {

@@ -17,7 +17,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 pub use style::{
-    BAD, BOLD, BUSY, DIM, GOOD, WARN, counted, harmless, health_style, local_time, paint, phase_style, roughly,
+    BAD, BOLD, BUSY, DIM, GOOD, WARN, counted, harmless, health_style, local_time, paint, phase_style, roughly, some_of,
 };
 pub use table::Table;
 

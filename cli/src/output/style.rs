@@ -61,6 +61,12 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// The first `most` of `items` with `separator` between them, and how many more there are.
+pub fn some_of(items: &[impl Display], most: usize, separator: &str) -> String {
+    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+    items.iter().take(most).map(ToString::to_string).chain(more).collect::<Vec<_>>().join(separator)
+}
+
 /// A length of time in its largest unit or two: `42s`, `5m`, `3h20m`, `4d`.
 pub fn roughly(duration: Duration) -> String {
     let seconds = duration.as_secs();

@@ -91,8 +91,7 @@ fn rollout_lines(rollout: &RolloutPreview) -> Vec<String> {
 }
 
 fn names(clusters: &[Name]) -> String {
-    let named = clusters.iter().take(MAX_NAMED).map(|name| &**name).collect::<Vec<_>>().join(", ");
-    if clusters.len() > MAX_NAMED { format!("{named} and {} more", clusters.len() - MAX_NAMED) } else { named }
+    output::some_of(clusters, MAX_NAMED, ", ")
 }
 
 /// A field's value on one line.
