@@ -6,6 +6,7 @@ pub mod exit;
 pub mod follow;
 pub mod manifests;
 pub mod output;
+pub mod page;
 pub mod plan;
 pub mod selection;
 pub mod session;

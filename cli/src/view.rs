@@ -3,13 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
+use fleetward_shared::clock::between;
 use fleetward_shared::health::{ShootVerdict, Verdict, shoots, verdicts};
-use fleetward_shared::model::{Condition, Health, Kind, Phase, Record, ResourceId};
+use fleetward_shared::kinds::ocean::RollProgress;
+use fleetward_shared::model::{Condition, Health, Kind, Name, Origin, Phase, Record, ResourceId};
 use fleetward_shared::{Context, Result, records};
+use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::manifests::API_VERSION;
+use crate::output::{local_time, roughly};
 
 /// One resource.
 #[derive(Clone, Debug)]
@@ -91,22 +95,56 @@ impl View {
 
     /// How much it calls for attention; zero if not at all.
     pub fn severity(&self) -> u8 {
-        let of_phase = match self.phase {
-            Phase::Ready => 0,
-            Phase::Paused => 1,
-            Phase::Pending => 2,
-            Phase::Working | Phase::Deleting => 3,
-            Phase::Drifted => 5,
-            Phase::Blocked => 7,
-            Phase::Failed => 8,
-        };
-        let of_health = match self.health() {
-            None | Some(Health::Healthy) => 0,
-            Some(Health::Progressing) => 4,
-            Some(Health::Unknown) => 6,
-            Some(Health::Unhealthy) => 9,
-        };
-        of_health.max(of_phase)
+        severity(self.phase, self.health())
+    }
+
+    /// The `RolloutPolicy` that it is, or whose rollout it is taking part in.
+    pub fn policy(&self) -> Option<&Name> {
+        let Record { id, rollout, .. } = &self.record;
+        if id.kind == Kind::RolloutPolicy { Some(&id.name) } else { rollout.as_ref() }
+    }
+
+    /// What else there is to say of it, each under a heading.
+    pub fn facts(&self, now: Timestamp) -> Vec<(String, String)> {
+        let Record { labels, status, origin, generation, change, created, .. } = &self.record;
+        let checked = self.verdict.as_ref().and_then(|verdict| verdict.checked);
+        let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let rule = if let Origin::Rule(rule) = origin { format!(", by ImportRule/{rule}") } else { String::new() };
+        let mut facts = vec![
+            ("Checked", checked.map(|at| format!("{} ago", roughly(between(at, now))))),
+            ("Last deletion refused", status.refusal.clone()),
+            ("Next turn", self.record.next_turn().filter(|(at, _)| *at > now).map(|(at, _)| local_time(at))),
+            ("Id", self.cloud_id().map(str::to_owned)),
+        ];
+        facts.extend(
+            status.outputs.iter().filter(|(name, _)| *name != "id").map(|(name, value)| (&**name, Some(value.clone()))),
+        );
+        facts.extend([
+            ("Labels", Some(labels.join(","))),
+            ("Declared", Some(format!("{}{rule}", local_time(*created)))),
+            ("Generation", Some(format!("{generation} (change {change})"))),
+        ]);
+        stated(facts)
+    }
+
+    /// Its rolls in words, each under a heading.
+    pub fn rolls(&self) -> Vec<(String, String)> {
+        let roll = &self.record.status.roll;
+        let running = roll.running.as_ref().map(|running| {
+            let (id, why) = (running.id.as_deref().unwrap_or("starting"), &running.request.reason);
+            let RollProgress { percent, batch, batches } = running.progress;
+            let stopping = running.stopping.as_ref().map(|why| format!("; stopping: {why}")).unwrap_or_default();
+            format!("{id}: {percent}%, batch {batch} of {batches}; {why}{stopping}")
+        });
+        stated(vec![
+            ("Running", running),
+            ("Owed", roll.owed.as_ref().map(|owed| owed.reason.clone())),
+            (
+                "Waiting",
+                roll.waiting.as_ref().map(|wait| format!("since {}: {}", local_time(wait.since), wait.message)),
+            ),
+            ("Last", roll.last.as_ref().map(|last| format!("{}: {}", local_time(last.at), last.message))),
+        ])
     }
 
     fn status(&self) -> serde_json::Value {
@@ -140,6 +178,33 @@ impl View {
         }
         shown
     }
+}
+
+fn stated(lines: Vec<(&str, Option<String>)>) -> Vec<(String, String)> {
+    lines
+        .into_iter()
+        .filter_map(|(name, text)| Some((name.to_owned(), text.filter(|text| !text.is_empty())?)))
+        .collect()
+}
+
+/// How much something in `phase` and of `health` calls for attention; zero if not at all.
+pub fn severity(phase: Phase, health: Option<Health>) -> u8 {
+    let of_phase = match phase {
+        Phase::Ready => 0,
+        Phase::Paused => 1,
+        Phase::Pending => 2,
+        Phase::Working | Phase::Deleting => 3,
+        Phase::Drifted => 5,
+        Phase::Blocked => 7,
+        Phase::Failed => 8,
+    };
+    let of_health = match health {
+        None | Some(Health::Healthy) => 0,
+        Some(Health::Progressing) => 4,
+        Some(Health::Unknown) => 6,
+        Some(Health::Unhealthy) => 9,
+    };
+    of_health.max(of_phase)
 }
 
 /// A shoot's message, after whatever is noted of it.

@@ -6,13 +6,13 @@ use anyhow::Result;
 use fleetward_roll::rollout::{MemberState, board};
 use fleetward_shared::clock::between;
 use fleetward_shared::health::ShootVerdict;
-use fleetward_shared::model::{Condition, ConditionStatus, Kind, Origin, Record, Spec};
+use fleetward_shared::model::{Condition, ConditionStatus, Kind, Spec};
 use fleetward_shared::{Context, events, records};
 use jiff::Timestamp;
 
 use crate::exit::Exit;
 use crate::output::{
-    self, BAD, BOLD, BUSY, DIM, GOOD, Table, WARN, harmless, health_style, local_time, paint, phase_style, roughly,
+    self, BAD, BOLD, BUSY, DIM, GOOD, Table, WARN, harmless, health_style, paint, phase_style, roughly,
 };
 use crate::selection::Selection;
 use crate::state::State;
@@ -55,8 +55,8 @@ async fn describe(context: &Context, view: &View) -> Result<String> {
         ),
         section("Conditions", conditions(view.conditions(), now)),
         section("Shoots", shoots(view, now)),
-        section("Rolls", rolls(record)),
-        section("Rollout", rollout(context, record).await?),
+        section("Rolls", with_lines(Table::bare(), view.rolls())),
+        section("Rollout", rollout(context, view).await?),
         section("Recent events", recent),
     ];
     Ok(sections.concat())
@@ -73,26 +73,19 @@ fn indented(body: impl Display) -> String {
 }
 
 fn facts(view: &View, now: Timestamp) -> Table<2> {
-    let Record { labels, status, origin, generation, change, created, .. } = &view.record;
-    let text = |text: &str| harmless(text).into_owned();
     let mut table = Table::bare();
-    let mut fact = |name: &str, value: Option<String>| {
-        value.filter(|value| !value.is_empty()).map(|value| _ = table.row([paint(DIM, name), value]))
-    };
-    fact("Phase", Some(paint(phase_style(view.phase), view.phase)));
-    fact("Health", view.health().map(|health| paint(health_style(health), health)));
-    fact("Message", Some(text(&view.message)));
-    let checked = view.verdict.as_ref().and_then(|verdict| verdict.checked);
-    fact("Checked", checked.map(|at| format!("{} ago", roughly(between(at, now)))));
-    fact("Last deletion refused", status.refusal.as_deref().map(text));
-    fact("Next turn", view.record.next_turn().filter(|(at, _)| *at > now).map(|(at, _)| local_time(at)));
-    fact("Id", view.cloud_id().map(text));
-    status.outputs.iter().filter(|(name, _)| *name != "id").for_each(|(name, value)| _ = fact(name, Some(text(value))));
-    let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    fact("Labels", Some(text(&labels.join(","))));
-    let rule = if let Origin::Rule(rule) = origin { format!(", by ImportRule/{rule}") } else { String::new() };
-    fact("Declared", Some(format!("{}{rule}", local_time(*created))));
-    fact("Generation", Some(format!("{generation} (change {})", text(change))));
+    table.row([paint(DIM, "Phase"), paint(phase_style(view.phase), view.phase)]);
+    if let Some(health) = view.health() {
+        table.row([paint(DIM, "Health"), paint(health_style(health), health)]);
+    }
+    let message = Some(("Message".to_owned(), view.message.clone())).filter(|_| !view.message.is_empty());
+    with_lines(table, message.into_iter().chain(view.facts(now)))
+}
+
+fn with_lines(mut table: Table<2>, lines: impl IntoIterator<Item = (String, String)>) -> Table<2> {
+    for (name, text) in lines {
+        table.row([paint(DIM, name), harmless(&text).into_owned()]);
+    }
     table
 }
 
@@ -126,35 +119,9 @@ fn shoots(view: &View, now: Timestamp) -> String {
     view.shoots.iter().map(shoot).collect()
 }
 
-fn rolls(record: &Record) -> Table<2> {
-    let roll = &record.status.roll;
-    let running = roll.running.as_ref().map(|running| {
-        let (id, progress) = (running.id.as_deref().unwrap_or("starting"), running.progress);
-        let stopping = running.stopping.as_ref().map(|why| format!("; stopping: {why}")).unwrap_or_default();
-        let (percent, batch, batches, why) =
-            (progress.percent, progress.batch, progress.batches, &running.request.reason);
-        format!("{id}: {percent}%, batch {batch} of {batches}; {why}{stopping}")
-    });
-    let lines = [
-        ("Running", running),
-        ("Owed", roll.owed.as_ref().map(|owed| owed.reason.clone())),
-        (
-            "Waiting",
-            roll.waiting.as_ref().map(|waiting| format!("since {}: {}", local_time(waiting.since), waiting.message)),
-        ),
-        ("Last", roll.last.as_ref().map(|last| format!("{}: {}", local_time(last.at), last.message))),
-    ];
-    let mut table = Table::bare();
-    for (name, text) in lines {
-        text.map(|text| table.row([paint(DIM, name), harmless(&text).into_owned()]));
-    }
-    table
-}
-
-/// The stages of the policy that `record` is, or is taking part in.
-async fn rollout(context: &Context, record: &Record) -> Result<String> {
-    let name = if record.id.kind == Kind::RolloutPolicy { Some(&record.id.name) } else { record.rollout.as_ref() };
-    let Some(name) = name else { return Ok(String::new()) };
+/// The stages of the policy that `view` is, or is taking part in.
+async fn rollout(context: &Context, view: &View) -> Result<String> {
+    let Some(name) = view.policy() else { return Ok(String::new()) };
     let stored = records::list(context, &[Kind::OceanCluster, Kind::RolloutPolicy]).await?;
     let (clusters, policies): (Vec<_>, Vec<_>) =
         stored.iter().map(|stored| &stored.value).partition(|record| record.id.kind == Kind::OceanCluster);

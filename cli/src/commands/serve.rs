@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::exit::Exit;
 use crate::output;
+use crate::page::{self, Access};
 use crate::signals::Signals;
 use crate::state::State;
 use crate::workers::{Duty, Workers};
@@ -44,6 +45,7 @@ pub async fn run(args: Args, state: &State) -> Result<Exit> {
     let listener =
         listener.with_context(|| format!("cannot listen on {}; choose another with --listen", args.listen))?;
     let address = listener.local_addr()?;
+    let access = Access::for_address(address)?;
     let context = state.open().await?;
     Identity::of_active_store(&context).await?;
 
@@ -51,6 +53,10 @@ pub async fn run(args: Args, state: &State) -> Result<Exit> {
     let mut router = health_endpoint(context.clone(), workers.clone());
     if let Some(settings) = hooks {
         router = router.merge(fleetward_webhook::router(context.clone(), settings));
+    }
+    match access {
+        Some(access) => router = router.merge(page::router(context.clone(), access)),
+        None => output::warn("the fleet page is not served, since this is not loopback: set FLEETWARD_PAGE_TOKEN"),
     }
     let closing = CancellationToken::new();
     let server = axum::serve(listener, router).with_graceful_shutdown(closing.clone().cancelled_owned());
