@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use fleetward_shared::clock::between;
 use fleetward_shared::health::{ShootVerdict, Verdict, shoots, verdicts};
 use fleetward_shared::kinds::ocean::RollProgress;
-use fleetward_shared::model::{Condition, Health, Kind, Name, Origin, Phase, Record, ResourceId};
+use fleetward_shared::model::{Condition, ConditionStatus, Health, Kind, Name, Origin, Phase, Record, ResourceId};
 use fleetward_shared::{Context, Result, records};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
@@ -73,6 +73,10 @@ impl View {
             if is_own || (phase == Phase::Ready && verdict.health != Health::Healthy) {
                 message.clone_from(&verdict.message);
             }
+        }
+        let failing = record.status.conditions.iter().find(|condition| condition.status == ConditionStatus::False);
+        if let Some(failing) = failing.filter(|_| record.id.kind == Kind::Notifier) {
+            (phase, message) = (Phase::Blocked, failing.message.clone());
         }
         Self { record, phase, message, verdict, shoots: Vec::new() }
     }

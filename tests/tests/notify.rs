@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use fleetward_sandbox::{Cloud, Failure, Fault};
+use fleetward_sandbox::{Cloud, Failure, Fault, Object, PROJECT, ZONE};
 use fleetward_shared::clock::Clock;
 use fleetward_shared::events::{Event, Reason};
 use fleetward_shared::function::Invocation;
@@ -315,4 +315,34 @@ async fn a_message_is_signed_as_standard_webhooks_specifies() {
     let headers =
         delivery.headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
     standardwebhooks::Webhook::new(KEY).unwrap().verify(delivery.body.as_bytes(), &headers).unwrap();
+}
+
+#[tokio::test]
+async fn a_canary_that_breaks_in_mid_roll_makes_one_message_and_a_dead_notifier_shows_why() {
+    let mut post = Post::start().await;
+    post.cli.set("SLACK_WEBHOOK_URL", post.cli.server.url() + "/sink/slack");
+    post.cli.set("AUDIT_WEBHOOK_URL", "http://hush.invalid/");
+    let (cli, gke) = (&post.cli, |name| Object::gke_cluster(PROJECT, ZONE, name));
+    cli.sandbox.add_gke_cluster(&gke("web"));
+    cli.sandbox.add_gke_cluster(&gke("api"));
+    cli.sandbox.configure(|settings| settings.roll_time = Duration::from_secs(600));
+    cli.apply(&cli.example("notifier.yaml").replace("selector: {env: prod}", "")).await.success();
+    let fleet = cli.example("rollout.yaml").replace("    gke:", "    interval: 1s\n    gracePeriod: 0s\n    gke:");
+    cli.apply(&fleet).await.success();
+
+    let breaking = async {
+        eventually("the canary rolls", async || !cli.sandbox.rolls(&Object::ocean_cluster("web")).is_empty()).await;
+        cli.sandbox.break_part(&gke("web"), "deployment/kube-system/coredns").unwrap();
+    };
+    let changed = fleet.replace("n2-standard-4", "n2-standard-8");
+    tokio::join!(cli.apply(&changed), breaking).0.says("halted");
+    let [text] = &post.texts("slack")[..] else { panic!("{:?}", post.texts("slack")) };
+    assert!(text.starts_with("Fleetward: 1 rollout halted, 1 cluster unhealthy, 1 roll ended\n"), "{text}");
+
+    let audit = cli.status("Notifier/audit").await;
+    assert_eq!(audit["phase"], "Blocked");
+    assert_eq!(
+        audit["message"],
+        "the environment variable AUDIT_WEBHOOK_URL must hold an https URL, or an http URL on loopback"
+    );
 }

@@ -9,6 +9,10 @@ use axum::middleware::{Next, from_fn};
 use axum::response::IntoResponse;
 use fleetward::page::{Access, router};
 use fleetward_sandbox::*;
+use fleetward_shared::health::past::Change;
+use fleetward_shared::health::stored::{self, Judgement, Stored};
+use fleetward_shared::model::{Health, Record};
+use fleetward_shared::store::{Expect, Item, Key, Write};
 use fleetward_shared::{connect, records};
 use fleetward_tests::cli::{Cli, eventually};
 use fleetward_tests::testbed;
@@ -35,6 +39,14 @@ async fn add_failure(cli: &Cli) {
     let check =
         json!({"apiVersion": "fleetward/v1", "kind": "GceHealthCheck", "metadata": {"name": "bad"}, "spec": spec});
     cli.apply(&check.to_string()).await.says("onerror");
+}
+
+/// Serves `router` on loopback, with no workers, and gives its URL.
+async fn served_by(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.expect("loopback is free");
+    let url = format!("http://{}", listener.local_addr().expect("it is bound"));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
 }
 
 fn get(url: impl reqwest::IntoUrl) -> reqwest::RequestBuilder {
@@ -97,11 +109,40 @@ async fn a_rollout_shows_by_stage_and_drift_in_the_detail() {
     let (_running, url) = cli.serve().await;
     let page = text(&url).await;
     let stages: Vec<_> = page.split("<h3>Stage ").collect();
-    assert!(stages[0].contains(">Halted<") && stages[0].contains("by web: "), "{}", stages[0]);
+    assert!(stages[0].contains(">Halted<") && stages[0].contains("At web: "), "{}", stages[0]);
     assert!(stages[1].contains("web failed") && stages[1].contains("soak 30m"), "{}", stages[1]);
     assert!(stages[2].contains("0 of 1 done") && stages[2].contains("badge waiting"), "{}", stages[2]);
     let detail = text(&format!("{url}/r/OceanCluster/api")).await;
     assert!(detail.split_once("<h2>Drift").unwrap().1.split_once("</section>").unwrap().0.contains("maxSize"));
+}
+
+#[tokio::test]
+async fn each_shoot_has_a_row_and_a_page_and_reads_unknown_once_its_garden_is_stale() {
+    let cli = Cli::start().await;
+    let context = Arc::new(connect::embedded(&cli.path("fleetward.db")).await.unwrap());
+    let url = served_by(router(context.clone(), Access::Loopback)).await;
+    for (name, age, counted, strip) in [("fresh", 0, "healthy", 1), ("stale", 7300, "unknown", 4)] {
+        let at = context.clock.now() - std::time::Duration::from_secs(age);
+        let garden = format!(
+            "{{apiVersion: fleetward/v1, kind: GardenerGarden, metadata: {{name: {name}}}, spec: {{kubeconfig: {{env: K}}}}}}"
+        );
+        let record =
+            Record::new(fleetward::manifests::read_text(name, &garden).unwrap().manifests.remove(0), "change", at);
+        let judgement = Judgement::new((Health::Healthy, String::new()), Vec::new());
+        let past = vec![Change { at, health: Health::Healthy, blind: false }];
+        let verdict = Stored { created: at, generation: 1, at, since: at, judgement, past };
+        let keys = [stored::key(&record.id), Key::new(stored::shoots_of(&record.id), "dev/a&b")];
+        let verdicts = keys.map(|key| Write::Put(Item::new(key, &verdict), Expect::Absent));
+        context.store.write([&verdicts[..], &[records::put(&record, Expect::Absent)]].concat()).await.unwrap();
+
+        let (page, shoot) = (text(&url).await, format!("GardenerGarden/{name}?shoot=dev%2Fa%26b"));
+        assert!(
+            rows(&page).contains(&&*shoot) && page.contains(&format!("<strong>1</strong><span>Clusters {counted}"))
+        );
+        let detail = text(&format!("{url}/r/{shoot}")).await;
+        let drawn = |width| detail.contains(&format!(r#"<rect class="{counted}" x="{}" width="{width}""#, 48 - width));
+        assert!(detail.contains("<h1>dev/a&amp;b") && drawn(strip), "{detail}");
+    }
 }
 
 #[tokio::test]
@@ -147,7 +188,7 @@ async fn in_chromium_the_page_refreshes_itself_keeps_text_as_text_and_says_when_
         let (number, state) = (requests.fetch_add(1, Relaxed), state.clone());
         async move {
             if number == 1 {
-                let pause = |record: &mut fleetward_shared::model::Record| {
+                let pause = |record: &mut Record| {
                     record.held = true;
                     Ok(Vec::new())
                 };
@@ -156,9 +197,7 @@ async fn in_chromium_the_page_refreshes_itself_keeps_text_as_text_and_says_when_
             if number < 5 { next.run(request).await } else { http::StatusCode::BAD_GATEWAY.into_response() }
         }
     });
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, router(context, Access::Loopback).layer(script)).into_future());
+    let url = served_by(router(context, Access::Loopback).layer(script)).await;
 
     let front = rendered(&url).await;
     assert!(front.contains(r#"<span class="badge paused">"#), "{front}");

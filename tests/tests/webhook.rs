@@ -141,6 +141,18 @@ async fn an_acknowledged_request_survives_a_kill() {
 }
 
 #[tokio::test]
+async fn a_request_that_cannot_be_stored_is_not_acknowledged() {
+    let served = Served::start().await;
+    let context = fleetward_shared::connect::embedded_read_only(&served.cli.path("fleetward.db")).await.unwrap();
+    let settings =
+        fleetward_webhook::Settings { key: Some(fleetward_webhook::SigningKey::Given(KEY.into())), push: None };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let served = Served { url: format!("http://{}", listener.local_addr().unwrap()), ..served };
+    tokio::spawn(axum::serve(listener, fleetward_webhook::router(context.into(), settings)).into_future());
+    assert_eq!(served.import("msg_1", &named("prod-web")).await.0, 503);
+}
+
+#[tokio::test]
 async fn a_route_with_nothing_configured_refuses_everything() {
     let served = Served::with(&[]).await;
     assert_eq!(served.import("msg_1", &named("prod-web")).await.0, 403);
@@ -234,7 +246,7 @@ async fn another_project_or_another_name_is_acknowledged_and_logged() {
         served.cli.sandbox.push_body(&Object::gke_cluster("acme-dev", ZONE, "prod-web"), AuditEvent::Created);
     assert_outcome(served.push(&namesake).await, "noRule");
     assert_outcome(served.import("msg_1", &named("dev-web")).await, "noRule");
-    assert!(served.running.line_with("acme-dev/us-central1-a/prod-web").await.contains("noRule"));
+    assert!(served.running.line_with("acme-dev/us-central1-a/prod-web").await.contains("no ImportRule matches"));
     assert!(served.clusters().await.is_empty());
 }
 

@@ -77,6 +77,8 @@ impl Cli {
     /// How much to log.
     pub fn log_level(&self) -> LevelFilter {
         match self.verbose {
+            // A server has no other way to tell of a refused webhook or a failing notifier.
+            0 if matches!(self.command, Command::Serve(_)) => LevelFilter::WARN,
             0 => LevelFilter::ERROR,
             1 => LevelFilter::INFO,
             _ => LevelFilter::DEBUG,

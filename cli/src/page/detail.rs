@@ -2,7 +2,7 @@
 
 use fleetward_shared::clock::between;
 use fleetward_shared::events::{self, Event, Reason};
-use fleetward_shared::model::{Condition, Kind, Phase, ResourceId};
+use fleetward_shared::model::{Condition, Kind, Phase, ResourceId, Spec};
 use fleetward_shared::{Context, Error, Result, records};
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -43,7 +43,12 @@ pub(super) async fn page(context: &Context, id: &ResourceId, shoot: Option<&str>
         @if shoot.is_none() {
             div .pair {
                 div #facts data-live { (card("Details", facts(view, now))) }
-                div #spec data-live { (card("Spec", spec(view))) }
+                div #spec data-live {
+                    (card("Spec", spec(&view.record.spec)))
+                    @if let Some(released) = &view.record.released {
+                        (card("Spec in force until its turn in the rollout", spec(released)))
+                    }
+                }
             }
         }
         div #history data-live { (card("History", event_table(history.iter().take(MAX_EVENTS)))) }
@@ -114,8 +119,8 @@ fn facts(view: &View, now: Timestamp) -> Markup {
     html! { dl { @for (name, text) in rolls.chain(view.facts(now)) { dt { (harmless(&name)) } dd { (harmless(&text)) } } } }
 }
 
-fn spec(view: &View) -> Markup {
-    let yaml = serde_saphyr::to_string(&view.record.spec.to_value()).unwrap_or_else(|cause| cause.to_string());
+fn spec(spec: &Spec) -> Markup {
+    let yaml = serde_saphyr::to_string(&spec.to_value()).unwrap_or_else(|cause| cause.to_string());
     html! { pre { @for line in yaml.lines() { (harmless(line)) "\n" } } }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn card(policy: &View, views: &[View]) -> Markup {
                 h2 { "Rollout " a href=(link(&policy.record.id, None)) { (policy.record.id.name) } }
                 (badge(if halt.is_some() { "Halted" } else if under_way { "Rolling" } else { "Idle" }))
                 span .muted {
-                    @if let Some(halt) = halt { "by " (halt.cluster) ": " (harmless(&halt.reason)) }
+                    @if let Some(halt) = halt { "At " (halt.cluster) ": " (harmless(&halt.reason)) }
                     @else if under_way { (harmless(&policy.message)) }
                 }
             }

@@ -72,6 +72,9 @@ impl Hooks {
         let outcome = intake::take_in(&Invocation::begin(self.context.clone()), &report, &change).await?;
         let (word, resource) = (<&str>::from(&outcome), outcome.resource().map(ToString::to_string));
         tracing::info!(cluster = %report.cluster, event = report.id, outcome = word, resource, change, "webhook taken in");
+        if matches!(outcome, Outcome::NoRule) {
+            tracing::warn!(cluster = %report.cluster, "no ImportRule matches this cluster");
+        }
         let status = if matches!(outcome, Outcome::Imported(_)) { StatusCode::ACCEPTED } else { StatusCode::OK };
         Ok((status, Json(json!({"outcome": word, "resource": resource, "change": change}))).into_response())
     }
