@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::clock::Clock;
 use crate::cloud::sign_in::VendorSignIn;
-use crate::cloud::{Clouds, Endpoints, HttpTransport, Transport};
+use crate::cloud::{Clouds, Company, Endpoints, HttpTransport, Transport};
 use crate::context::Settings;
 use crate::entropy::Entropy;
 use crate::metrics::Metrics;
@@ -47,7 +47,9 @@ pub async fn aws(name: &str) -> Result<Context> {
 /// On the deployment `name`, as one of its functions. It makes no call, since every cold start waits for it.
 pub fn on_lambda(name: &str) -> Result<Context> {
     let base_url = environment::var("FLEETWARD_QUEUE_BASE_URL");
-    on_deployment(name, base_url, |transport| VendorSignIn::on_lambda(name, transport))
+    let mut context = on_deployment(name, base_url, |transport| VendorSignIn::on_lambda(name, transport))?;
+    context.clouds.keep_company(Company::OneOfMany);
+    Ok(context)
 }
 
 fn on_deployment(

@@ -100,8 +100,8 @@ impl Call<'_> {
     async fn paced(&self, invocation: &Invocation, token: &SecretString) -> Result<Response<Bytes>, CloudError> {
         let context = &invocation.context;
         let request = self.request(token)?;
-        let account = Account { api: self.api, name: self.account.to_owned() };
-        let slot = context.clouds.pace.admit(invocation, &account, &self.method).await?;
+        let account = Account::new(self.api, self.account);
+        let slot = context.clouds.pace.admit(context, &account, &self.method, &self.url).await?;
         // The lease outlasts this deadline, so a worker that stalled past its lease sends nothing.
         let left = context.clock.until(invocation.call_deadline()).min(MAX_WAIT);
         if left.is_zero() {

@@ -15,6 +15,7 @@ use url::Url;
 
 pub use call::{Call, Reply};
 pub use error::{Class, CloudError};
+pub use pace::Company;
 pub use transport::{HttpTransport, MAX_REPLY_BYTES, Transport, TransportError, is_safe_for_secrets};
 
 use crate::{Error, Result};
@@ -116,7 +117,7 @@ pub struct Clouds {
     pub sign_in: Arc<dyn SignIn>,
     /// The Spot account of a spec that names none.
     pub spot_account: Option<String>,
-    pace: pace::Pace,
+    pub(crate) pace: pace::Pace,
 }
 
 impl Clouds {
@@ -128,5 +129,10 @@ impl Clouds {
         spot_account: Option<String>,
     ) -> Self {
         Self { endpoints, transport, sign_in, spot_account, pace: pace::Pace::default() }
+    }
+
+    /// Says, before the first call, who else spends the same quotas. The default is [`Company::Alone`].
+    pub fn keep_company(&mut self, company: Company) {
+        self.pace.company = company;
     }
 }
