@@ -142,7 +142,7 @@ async fn halted_rollout(stage: &Stage) -> Result<()> {
 
     let delivered = async || Ok(Some(sandbox.deliveries()).filter(|deliveries| !deliveries.is_empty()));
     let deliveries = eventually("the chat is told", delivered).await?;
-    stage.say("What the team's chat received:")?;
+    stage.say("The team's chat is told of halted rollouts. It received:")?;
     for delivery in &deliveries {
         let message: serde_json::Value = serde_json::from_str(&delivery.body)?;
         let lines = message["text"].as_str().unwrap_or_default().lines();

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use crate::exit::Exit;
-use crate::output::{self, BAD, GOOD, WARN, counted, harmless, local_time, paint, roughly};
+use crate::output::{self, BAD, GOOD, WARN, counted, harmless, paint, roughly};
 use crate::workers::Workers;
 use display::Display;
 
@@ -173,8 +173,8 @@ impl<'a> Follower<'a> {
         self.display.clear();
         let later = |Standing { id, outlook, message, .. }: &'_ Standing| {
             let Outlook::Later(at) = *outlook else { return None };
-            let (when, wait) = (local_time(at), roughly(self.context.clock.until(at)));
-            Some((id.clone(), format!("until {when}, in {wait}: {}", harmless(message))))
+            let wait = roughly(self.context.clock.until(at));
+            Some((id.clone(), format!("for another {wait}: {}", harmless(message))))
         };
         let stuck: Vec<_> = self.stuck().map(|it| (it.id.clone(), display::state(it.phase, &it.message))).collect();
         list(paint(BAD, "Needs a person:"), &stuck);

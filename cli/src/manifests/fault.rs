@@ -15,6 +15,9 @@ pub(super) const MAX_SHOWN: usize = 100;
 /// A longer line is not quoted, and a longer message is cut.
 const MAX_LINE_BYTES: usize = 400;
 
+const NO_BREAK_SPACE: &str =
+    "this line has a no-break space (U+00A0), which YAML takes for a letter; retype its spaces";
+
 /// Something wrong at a place in a file.
 #[derive(Debug)]
 pub(super) struct Fault {
@@ -54,7 +57,9 @@ impl Fault {
         } else {
             group.element(Origin::path(name).line(line as usize).char_column(column as usize))
         };
-        Renderer::styled().render(&[group.elements(self.help.iter().map(|help| Level::HELP.message(shown(help))))])
+        let pasted = source.text[bounds].contains('\u{a0}').then_some(NO_BREAK_SPACE);
+        let helps = self.help.as_deref().into_iter().chain(pasted).map(|help| Level::HELP.message(shown(help)));
+        Renderer::styled().render(&[group.elements(helps)])
     }
 }
 

@@ -115,13 +115,14 @@ fn all_errors_show_at_once_with_place_snippet_and_suggestion() {
 
 #[test]
 fn each_common_mistake_is_named_with_its_mend() {
-    let cases: [(String, &[&str]); 17] = [
+    let cases: [(String, &[&str]); 18] = [
         (CLEAN.replace("  port", "\tport"), &["tab", "spaces", "fleet.yaml:9"]),
         (format!("{CLEAN}  port: 80\n"), &["duplicate key `port`", "line 9", "fleet.yaml:10:3"]),
         (format!("{CLEAN}{CLEAN}"), &["duplicate key `kind`", "`---`"]),
         (format!("{CLEAN}---\n{CLEAN}"), &["GceHealthCheck/api is declared twice", "fleet.yaml:4", "fleet.yaml:14:9"]),
         ("apiVersion: apps/v1\nkind: Deployment\n".into(), &["a Kubernetes Deployment", "1 error "]),
         (CLEAN.replace("GceHealthCheck", "GceHealthChek"), &["did you mean `GceHealthCheck`?"]),
+        (CLEAN.replace("  port", "\u{a0}\u{a0}port"), &["no-break space", "fleet.yaml:9"]),
         (CLEAN.replace("/v1", "/v2"), &["write `fleetward/v1`"]),
         (CLEAN.replace("  project: acme-prod\n", ""), &["field is required: project", "fleet.yaml:6:1"]),
         (CLEAN.replace("  port", "port"), &["it belongs under `spec`"]),

@@ -87,7 +87,7 @@ pub fn is_closed() -> bool {
 
 /// Writes a line on standard error.
 pub fn note(line: impl Display) {
-    let _ = Notes.write_all(format!("{line}\n").as_bytes());
+    write_err(&format!("{line}\n"));
 }
 
 /// `text` without its colours, unless standard error wants them.
@@ -103,14 +103,18 @@ pub fn warn(text: impl Display) {
     note(format_args!("{} {}", paint(WARN, "warning:"), harmless(&text.to_string())));
 }
 
-/// Standard error, above the progress bars.
-struct Notes;
+/// Writes on standard error, above the progress bars. There is nowhere left to report a failure of that.
+fn write_err(text: &str) {
+    let _ = BARS.suspend(|| anstream::stderr().write_all(text.as_bytes()));
+}
 
-impl Write for Notes {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        // There is nowhere left to report a failure of standard error.
-        let _ = BARS.suspend(|| anstream::stderr().write_all(bytes));
-        Ok(bytes.len())
+/// Takes one log entry in each write. An entry may quote a cloud or a cluster.
+struct Logs;
+
+impl Write for Logs {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        note(harmless(String::from_utf8_lossy(entry).trim_end()));
+        Ok(entry.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -121,7 +125,7 @@ impl Write for Notes {
 /// Sends Fleetward's logs of `level` and above to standard error, unless `FLEETWARD_LOG` says otherwise.
 pub fn start_logging(level: LevelFilter) {
     let filter = EnvFilter::try_from_env("FLEETWARD_LOG").unwrap_or_else(|_| format!("fleetward={level}").into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(|| Notes).init();
+    tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(false).with_writer(|| Logs).init();
 }
 
 /// An error unless `yes` is given or a person can be asked.
@@ -138,7 +142,7 @@ pub async fn confirm(question: &str, yes: bool) -> Result<()> {
         return Ok(());
     }
     can_confirm(yes)?;
-    Notes.write_all(format!("{} [y/N] ", paint(BOLD, question)).as_bytes())?;
+    write_err(&format!("{} [y/N] ", paint(BOLD, question)));
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??;
     match answer.unwrap_or_default().trim().to_lowercase().as_str() {
         "y" | "yes" => Ok(()),

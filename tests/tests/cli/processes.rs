@@ -78,13 +78,10 @@ async fn four_applies_at_once_on_one_file_do_everything_once() {
 async fn a_full_disk_is_a_clear_error_and_loses_nothing() {
     let (cli, fleet) = with_fleet().await;
     cli.write("next.yaml", fleet + &checks(200, 5));
-    // The first limit stops the manifests from being stored; the later ones stop the workers.
-    for kibibytes in [64, 400, 800] {
+    // The first limit stops the manifests from being stored; the second stops the workers.
+    for kibibytes in [64, 800] {
         let limited = format!("trap '' XFSZ; ulimit -f {kibibytes}; $FLEETWARD apply -f next.yaml --yes");
-        let ran = cli.shell(&limited).await;
-        if kibibytes == 64 || ran.code != Some(0) {
-            ran.exits(1).says("fleetward.db").says("space");
-        }
+        cli.shell(&limited).await.exits(1).says("fleetward.db").says("space");
         assert_eq!(cli.status("OceanCluster/web").await["phase"], "Ready");
     }
     cli.run("apply -f next.yaml --yes --timeout 40s").await.success();

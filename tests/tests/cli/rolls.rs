@@ -55,7 +55,7 @@ async fn a_roll_is_started_for_some_launch_specs_outlives_its_command_and_is_sto
 async fn apply_does_not_sit_through_a_long_soak_but_says_what_happens_when() {
     let (cli, rings) = with_rings("30m").await;
     let ran = cli.apply(&bigger(&rings)).await.exits(4).prints("stage 1: web").prints("stage 2: api");
-    ran.says("OceanCluster/api").says(" until 20").says("in 30m").says("fleetward serve").says("--wait");
+    ran.says("OceanCluster/api").says(" until 20").says("for another 30m").says("fleetward serve").says("--wait");
     assert_eq!((rolls_of(&cli, "web"), rolls_of(&cli, "api")), (1, 0));
     cli.run("describe RolloutPolicy/rings").await.success().prints("of 30m").prints("api  waiting");
 }
