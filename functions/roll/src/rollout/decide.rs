@@ -255,7 +255,10 @@ impl Look<'_> {
         }
         let stuck = |place: &usize| {
             let record = members[*place].record;
-            record.released.is_none() && matches!(record.phase().0, Phase::Blocked | Phase::Failed | Phase::Paused)
+            let retried = self.decision.moves.contains(&(*place, Move::Retry));
+            !retried
+                && record.released.is_none()
+                && matches!(record.phase().0, Phase::Blocked | Phase::Failed | Phase::Paused)
         };
         let moving = changing.iter().any(|place| {
             !stuck(place) && (opening == Some(now) || members[*place].record.status.roll.running.is_some())
