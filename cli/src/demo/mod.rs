@@ -125,10 +125,7 @@ async fn halted_rollout(stage: &Stage) -> Result<()> {
     let production = || PRODUCTION.map(Object::ocean_cluster).map(|it| (sandbox.get(&it), sandbox.rolls(&it)));
     let before = production();
 
-    stage.say(
-        "A RolloutPolicy puts web before prod-eu and prod-us. One changed line moves all three to new machines,",
-    )?;
-    output::print(paint(output::DIM, "# on which CoreDNS will not run.\n"))?;
+    stage.say("A RolloutPolicy puts web before prod-eu and prod-us. All three get machines on which CoreDNS fails.")?;
     sandbox.configure(|settings| settings.roll_time = Duration::from_secs(15));
     stage.write("rings.yaml", &RINGS.replace("n2-standard-4", "t2a-standard-4"))?;
     let mishap = async {

@@ -109,6 +109,8 @@ impl<'a> Follower<'a> {
             let earlier = self.latest.remove(&standing.id);
             let is_news = match &earlier {
                 Some(earlier) => (earlier.phase, &earlier.message) != (standing.phase, &standing.message),
+                // What was stuck before may be about to be retried; if not, the summary names it.
+                None if standing.outlook == Outlook::NeedsPerson => false,
                 None => self.changing.contains(&standing.id) || !is_quiet(&standing),
             };
             if is_news {

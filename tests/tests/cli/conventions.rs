@@ -49,7 +49,7 @@ async fn a_clouds_words_cannot_steer_the_terminal() {
     let body = json!({"error": {"code": 400, "message": "no\u{1b}[2J\u{9b}way", "errors": [{"reason": "invalid"}]}});
     cli.sandbox.inject(Fault::new(Failure::Body { status: 400, body: body.to_string() }).writes());
     cli.write("one.yaml", checks(1, 5));
-let mut runs = vec![cli.run("apply -f one.yaml --yes -vv").await.exits(1)];
+    let mut runs = vec![cli.run("apply -f one.yaml --yes -vv").await.exits(1)];
     for command in ["get", "get -o json", "get -o yaml", "describe check-0", "events"] {
         runs.push(cli.run(command).await.success());
     }
