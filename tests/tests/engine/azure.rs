@@ -142,7 +142,7 @@ async fn retry_after_holds_back_the_whole_subscription_in_every_process_and_no_o
 #[tokio::test(start_paused = true)]
 async fn a_subscription_that_does_not_exist_is_an_error_and_not_an_absent_group() {
     let world = World::default();
-    world.sandbox.configure(|settings| drop(settings.missing.insert(SUBSCRIPTION.into())));
+    world.sandbox.configure(|settings| _ = settings.missing.insert(SUBSCRIPTION.into()));
     assert_stands(&world.apply(&group("")).await[0], Phase::Failed, &["SubscriptionNotFound"]);
     assert_eq!(writes(&world).len(), 0);
 }

@@ -5,6 +5,7 @@
 mod azure;
 mod gce;
 mod ocean;
+mod on_a_real_cluster;
 mod ownership;
 mod properties;
 mod rollouts;

@@ -166,7 +166,7 @@ async fn fields_that_cannot_change_and_double_claims_are_errors_at_plan_time() {
 #[tokio::test(start_paused = true)]
 async fn a_mistyped_project_can_be_corrected_while_nothing_was_made() {
     let world = World::default();
-    world.sandbox.configure(|settings| drop(settings.missing.insert("acme-prdo".into())));
+    world.sandbox.configure(|settings| _ = settings.missing.insert("acme-prdo".into()));
     assert_stands(&world.apply(&check("").replace(PROJECT, "acme-prdo")).await[0], Phase::Failed, &["acme-prdo"]);
     world.converge(&check("")).await;
     assert_at_rest(&world, &check("")).await;
