@@ -1,4 +1,4 @@
-# Production's troubles go to Slack, and everything goes to a program. See docs/notifications.md.
+# Troubles go to Slack, and everything goes to a program. See docs/notifications.md.
 # On AWS, write {secretsManager: NAME/slack-url} and so on, where NAME is the deployment's.
 apiVersion: fleetward/v1
 kind: Notifier
@@ -6,7 +6,6 @@ metadata: {name: on-call}
 spec:
   url: {env: SLACK_WEBHOOK_URL}
   events: [Health, Failure, RollEnded, RolloutHalted]
-  selector: {env: prod}
 ---
 apiVersion: fleetward/v1
 kind: Notifier

@@ -145,7 +145,8 @@ impl Converger<'_> {
                 Action::Write(step) if last_step == Some(step) => Some(now + backoff(status.writes + 1)),
                 Action::Write(step) => {
                     last_step = Some(step);
-                    let _room = invocation.context.clouds.pace.make_room(invocation, &spec.address().scope, step).await?;
+                    let _room =
+                        invocation.context.clouds.pace.make_room(invocation, &spec.address().scope, step).await?;
                     self.executor.execute(turn, spec, step, &plan, &self.owner).await?;
                     continue;
                 }

@@ -87,11 +87,8 @@ async fn each_lifecycle_does_as_kops_describes() {
             match case {
                 0 => {}
                 1 => drop(foreign_check(&world)),
-                _ => drop(world.sandbox.inject(Fault::new(if case == 2 {
-                    Failure::Denied
-                } else {
-                    Failure::Status(500)
-                }))),
+                2 => _ = world.sandbox.inject(Fault::new(Failure::Denied)),
+                _ => _ = world.sandbox.inject(Fault::new(Failure::Status(500))),
             }
             let standings =
                 world.apply(&check(&format!("lifecycle: {lifecycle}, adopt: true, checkIntervalSec: 10"))).await;

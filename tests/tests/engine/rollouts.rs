@@ -29,7 +29,9 @@ impl Fleet {
         world.sandbox.configure(|settings| settings.roll_time = Duration::from_secs(120));
         let names: Vec<_> =
             rings.iter().flat_map(|(ring, count, _)| (0..*count).map(move |n| format!("{ring}-{n}"))).collect();
-        names.iter().for_each(|name| drop(world.sandbox.add_gke_cluster(&gke(name))));
+        for name in &names {
+            world.sandbox.add_gke_cluster(&gke(name));
+        }
         let stages: Vec<_> =
             rings.iter().map(|(ring, _, rules)| format!("{{selector: {{ring: {ring}}}, {rules}}}")).collect();
         let fleet = Self {
@@ -68,7 +70,7 @@ impl Fleet {
         let (mut started, mut rolls) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
         for effect in self.world.sandbox.effects() {
             match effect.change {
-                Change::RollStarted { roll_id, .. } => drop(started.insert(roll_id, effect.at)),
+                Change::RollStarted { roll_id, .. } => _ = started.insert(roll_id, effect.at),
                 Change::RollEnded { roll_id, .. } => {
                     rolls
                         .entry(effect.name.split('-').next().unwrap().to_owned())

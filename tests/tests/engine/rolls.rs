@@ -233,7 +233,7 @@ async fn the_gate_opens_only_on_fresh_good_health_or_by_force() {
         let world = world_with(&guarded("a"), 60).await;
         match part {
             "" => {
-                drop(world.sandbox.inject(Fault::new(Failure::LostRequest).cloud(fleetward_sandbox::Cloud::Kubernetes)))
+                world.sandbox.inject(Fault::new(Failure::LostRequest).cloud(fleetward_sandbox::Cloud::Kubernetes));
             }
             part => world.sandbox.break_part(&gke("web"), part).unwrap(),
         }
