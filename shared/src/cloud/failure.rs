@@ -16,22 +16,35 @@ const MAX_HOLD: Duration = Duration::from_secs(3600);
 pub(super) fn read(api: Api, response: &Response<Bytes>, now: Timestamp) -> CloudError {
     let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
     let text = |pointers: &[&str]| pointers.iter().find_map(|pointer| body.pointer(pointer)?.as_str());
+    let listed;
     let (code, message, request_id) = match api {
         Api::Gce | Api::Gke => {
+            // The plain reason does not tell a limit that passes from one that must be raised.
             let mut details = body["error"]["details"].as_array().into_iter().flatten();
-            let crowded = details.find_map(|detail| detail["reason"].as_str().filter(|reason| *reason == CROWDED));
-            (crowded.or(text(&["/error/errors/0/reason", "/error/status"])), text(&["/error/message"]), None)
+            let passing = details
+                .find_map(|detail| detail["reason"].as_str().filter(|reason| [CROWDED, TOO_FAST].contains(reason)));
+            let message = text(&["/error/message"]);
+            let per_minute = message.is_some_and(|said| said.contains("Quota exceeded") && said.contains("per minute"));
+            let reason = text(&["/error/errors/0/reason", "/error/status"]);
+            (passing.or(per_minute.then_some(TOO_FAST)).or(reason), message, None)
         }
         Api::Azure => (
             text(&["/error/code", "/Error/Code"]),
             text(&["/error/message", "/Error/Message"]),
             response.headers().get("x-ms-request-id").and_then(|id| id.to_str().ok()),
         ),
-        Api::Spot => (
-            text(&["/response/errors/0/code"]),
-            text(&["/response/errors/0/message", "/response/data", "/response/status/message"]),
-            text(&["/request/id"]),
-        ),
+        Api::Spot => {
+            // The error that explains the failure need not be the first.
+            let errors = body["response"]["errors"].as_array().into_iter().flatten();
+            let codes = errors.clone().filter_map(|error| error["code"].as_str());
+            listed = errors.filter_map(spot_complaint).collect::<Vec<_>>().join("; ");
+            let message = Some(&*listed).filter(|listed| !listed.is_empty());
+            (
+                codes.min_by_key(|code| *code == OPAQUE),
+                message.or(text(&["/response/data", "/response/status/message"])),
+                text(&["/request/id"]),
+            )
+        }
     };
     let wait = seconds(response, "retry-after").or_else(|| seconds(response, "x-ratelimit-reset"));
     let mut error = describe(api, response.status().as_u16(), code.unwrap_or_default(), message, wait, now);
@@ -39,6 +52,12 @@ pub(super) fn read(api: Api, response: &Response<Bytes>, now: Timestamp) -> Clou
         error.message += &format!(" (request id {id})");
     }
     error
+}
+
+/// One of Spot's errors, with the field that it is about.
+fn spot_complaint(error: &Value) -> Option<String> {
+    let message = error["message"].as_str()?;
+    Some(error["field"].as_str().map_or_else(|| message.to_owned(), |field| format!("{message} (at {field})")))
 }
 
 /// The error that `api` means by `status` and `code`, in a reply or inside an operation.
@@ -51,7 +70,7 @@ pub(crate) fn describe(
     now: Timestamp,
 ) -> CloudError {
     let class = match (code, status) {
-        ("rateLimitExceeded" | "userRateLimitExceeded" | "RATE_LIMIT_EXCEEDED", _) | (_, 429) => {
+        ("rateLimitExceeded" | "userRateLimitExceeded" | TOO_FAST, _) | (_, 429) => {
             Class::Throttled(match (wait, api) {
                 (Some(wait), _) => now + wait.clamp(Duration::from_secs(1), MAX_HOLD),
                 // Google's rate quotas refill on the minute.
@@ -63,6 +82,8 @@ pub(crate) fn describe(
         }
         (CROWDED | "resourceNotReady" | "RESOURCE_NOT_READY" | "ResourceGroupBeingDeleted", _) => Class::Retry,
         ("alreadyExists" | "RESOURCE_ALREADY_EXISTS" | "conditionNotMet", _) => Class::Retry,
+        ("operationInProgress" | "RESOURCE_OPERATION_RATE_EXCEEDED", _) => Class::Retry,
+        ("Conflict" | "ConflictingConcurrentWriteNotAllowed" | "AnotherOperationInProgress", _) => Class::Retry,
         ("resourceInUseByAnotherResource" | "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", _) => Class::Blocked,
         ("quotaExceeded" | "QUOTA_EXCEEDED" | "ResourceGroupQuotaExceeded", _) => Class::Blocked,
         ("ScopeLocked" | "ResourceGroupDeletionBlocked" | "accessNotConfigured", _) => Class::Blocked,
@@ -70,7 +91,7 @@ pub(crate) fn describe(
         (_, 403) => Class::Denied,
         (_, ..=399 | 408 | 500..) => Class::Retry,
         // A reply with no code is not known to be the cloud's own: a proxy may have sent it.
-        ("" | "GENERAL_ERROR", _) => Class::Unexplained,
+        ("" | OPAQUE, _) => Class::Unexplained,
         _ => Class::Permanent,
     };
     let said = [Some(code).filter(|code| !code.is_empty()), message].into_iter().flatten();
@@ -84,6 +105,8 @@ pub(crate) fn describe(
 }
 
 const CROWDED: &str = "CONCURRENT_OPERATIONS_QUOTA_EXCEEDED";
+const TOO_FAST: &str = "RATE_LIMIT_EXCEEDED";
+const OPAQUE: &str = "GENERAL_ERROR";
 
 /// A header that counts seconds.
 pub(crate) fn seconds(response: &Response<Bytes>, name: &str) -> Option<Duration> {
