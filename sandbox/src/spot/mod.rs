@@ -55,8 +55,8 @@ type Items = (&'static str, Vec<String>);
 pub(crate) fn serve(world: &mut World, request: &Request) -> Outcome {
     let segments = request.segments();
     let path = match &segments[..] {
-        ["ocean", "gcp", "k8s", path @ ..] if path.last() != Some(&"controllerHeartbeat") => path,
-        // The heartbeat has one route for all clouds.
+        ["ocean", "gcp", "k8s", path @ ..] => path,
+        // The OpenAPI document has the heartbeat with the rest; the Python SDK asks for it here.
         ["ocean", "k8s", path @ ..] if path.last() == Some(&"controllerHeartbeat") => path,
         _ => return Err(Refusal::unknown_route(request)),
     };

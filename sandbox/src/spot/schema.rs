@@ -97,7 +97,7 @@ const FILTERS: Shape = Fields(&[
     ("includeFamilies", TEXTS),
     ("excludeFamilies", TEXTS),
     ("minVcpu", COUNT),
-    ("maxVcpu", COUNT),
+    ("maxVcpu", Integer(1, MOST)),
     ("minMemoryGiB", AMOUNT),
     ("maxMemoryGiB", AMOUNT),
 ]);

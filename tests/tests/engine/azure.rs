@@ -156,3 +156,49 @@ async fn a_next_link_to_another_host_gets_no_token() {
     assert!(world.plan(&fleet).await.changes[0].note.as_ref().unwrap().contains("another host"));
     assert!(world.sandbox.calls().iter().all(|call| !call.path.contains("elsewhere")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_page_without_value_lists_no_groups_but_never_proves_a_group_empty() {
+    let world = World::default();
+    world.sandbox.inject(answer(200, &json!({})).path("/resourcegroups$"));
+    world.sandbox.inject(answer(200, &json!({})).path("/resources$"));
+    let fleet: String = (0..5).map(|n| group("").replace("name: prod", &format!("name: g{n}"))).collect();
+    world.converge(&fleet).await;
+    assert_stands(&world.delete("AzureResourceGroup/g0").await, Phase::Failed, &["the reply has no value"]);
+    assert_eq!(world.sandbox.list(Cloud::Azure).len(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tag_write_that_collides_with_another_is_tried_again() {
+    for code in ["ConflictingConcurrentWriteNotAllowed", "Conflict", "AnotherOperationInProgress"] {
+        let world = World::default();
+        world.converge(&group("")).await;
+        world.sandbox.inject(Fault::new(Failure::Error { status: 409, code: code.into() }).writes().times(1));
+        world.converge(&group("tags: {team: a}")).await;
+        assert_eq!(tags(&world), json!({"team": "a"}));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tag_is_removed_as_azure_spells_it_and_nothing_is_merged_while_that_runs() {
+    let world = World::default();
+    world.sandbox.configure(|settings| settings.azure_respell = true);
+    world.converge(&group("tags: {old: a}")).await;
+    world.sandbox.inject(answer(202, &json!({})).writes().times(1));
+    world.sandbox.reset_calls();
+    world.converge(&group("tags: {new: b}")).await;
+    let sent: Vec<_> = writes(&world).into_iter().map(|call| call.body["properties"]["tags"].clone()).collect();
+    assert_eq!(sent, [json!({"OLD": "a"}), json!({"OLD": "a"}), json!({"new": "b"})]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_whose_link_only_ever_fails_is_followed_by_reading_the_group() {
+    for (status, code) in [(403, "AuthorizationFailed"), (500, "InternalServerError"), (409, "Conflict")] {
+        let world = World::default();
+        world.sandbox.configure(|settings| settings.group_deletion_time = Duration::from_secs(60));
+        world.converge(&group("")).await;
+        world.sandbox.inject(Fault::new(Failure::Error { status, code: code.into() }).path("/operationresults/"));
+        assert_eq!(world.delete(GROUP).await.phase, None, "{code}");
+        assert_eq!(methods(&world), ["PUT", "DELETE"], "{code}");
+    }
+}

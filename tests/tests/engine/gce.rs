@@ -173,3 +173,69 @@ async fn a_list_that_fails_halfway_is_never_read_as_gone() {
     assert_eq!(writes(&world).len(), 0);
     assert_eq!(world.plan(&fleet).await.changes, [], "what the list did not reach is read singly");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_list_with_neither_items_nor_kind_is_empty_and_makes_nothing_gone() {
+    let world = World::default();
+    world.sandbox.inject(answer(200, &json!({})).method("GET").path("/healthChecks$"));
+    let fleet: String = (0..8).map(|n| named_check(&format!("c{n}"), "")).collect();
+    world.converge(&fleet).await;
+    assert_at_rest(&world, &fleet).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operation_that_gives_only_an_http_error_has_failed() {
+    let world = World::default();
+    let operation = json!({"name": "o", "status": "DONE", "targetId": "1", "httpErrorStatusCode": 403, "httpErrorMessage": "FORBIDDEN"});
+    world.sandbox.inject(answer(200, &operation).writes());
+    assert_stands(&world.apply(&check("")).await[0], Phase::Failed, &["403: FORBIDDEN"]);
+    assert_eq!(world.record(CHECK).await.status.id, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn limits_that_pass_by_themselves_are_waited_out() {
+    let per_minute = "Quota exceeded for quota metric 'Queries' and limit 'Queries per minute' of service 'compute'";
+    let too_often = json!({"errors": [{"code": "RESOURCE_OPERATION_RATE_EXCEEDED"}]});
+    for (status, body) in [
+        (403, json!({"error": {"message": per_minute, "errors": [{"reason": "quotaExceeded"}]}})),
+        (403, json!({"error": {"status": "PERMISSION_DENIED", "details": [{"reason": "RATE_LIMIT_EXCEEDED"}]}})),
+        (409, json!({"error": {"errors": [{"reason": "operationInProgress"}]}})),
+        (200, json!({"name": "o", "status": "DONE", "httpErrorStatusCode": 403, "error": too_often})),
+    ] {
+        let world = World::default();
+        world.sandbox.inject(answer(status, &body).writes().times(1));
+        world.converge(&check("")).await;
+        assert_eq!(writes(&world).len(), 2, "{body}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn going_from_the_serving_port_to_the_default_port_clears_the_specification() {
+    let world = World::default();
+    world.converge(&check("portSpecification: USE_SERVING_PORT")).await;
+    world.converge(&check("port: null, allowDisruptiveChanges: true")).await;
+    assert_eq!(cloud(&world, &the_check())["tcpHealthCheck"], json!({"port": 80, "proxyHeader": "NONE"}));
+}
+
+#[test]
+fn a_timeout_above_the_interval_is_a_manifest_error_when_either_is_cleared_to_its_default() {
+    for spec in ["timeoutSec: 6, checkIntervalSec: null", "timeoutSec: null, checkIntervalSec: 4"] {
+        let error = fleetward::manifests::read_text("api.yaml", &check(spec)).map(drop).unwrap_err().to_string();
+        assert!(error.contains("is above checkIntervalSec"), "{spec}: {error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_closed_gke_endpoint_is_named_with_its_remedy() {
+    let closed = json!({"dnsEndpointConfig": {"allowExternalTraffic": false}, "ipEndpointsConfig": {"enabled": false}});
+    for (dns, said) in [(false, "at its IP address; set"), (true, "at its DNS endpoint; allow it")] {
+        let world = World::default();
+        world.sandbox.inject(answer(200, &json!({"controlPlaneEndpointsConfig": closed})).path("/clusters/web$"));
+        let spec = format!("gke: {{project: {PROJECT}, location: {ZONE}, name: web, dnsEndpoint: {dns}}}");
+        world.submit(&manifest("ClusterHealth/web", &spec)).await;
+        world.pass(90).await;
+        let verdicts =
+            fleetward_shared::health::verdicts(&world.context, &[&world.record("ClusterHealth/web").await]).await;
+        assert!(format!("{verdicts:?}").contains(said), "{verdicts:?}");
+    }
+}

@@ -61,6 +61,11 @@ fn writes(world: &World) -> Vec<Call> {
     world.sandbox.calls().into_iter().filter(|call| call.write).collect()
 }
 
+/// A fault that answers with exactly `body`.
+fn answer(status: u16, body: &Value) -> fleetward_sandbox::Fault {
+    fleetward_sandbox::Fault::new(fleetward_sandbox::Failure::Body { status, body: body.to_string() })
+}
+
 fn cloud(world: &World, object: &Object) -> Value {
     world.sandbox.get(object).unwrap()
 }

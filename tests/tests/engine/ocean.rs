@@ -212,6 +212,7 @@ fn what_spot_would_refuse_is_a_manifest_error() {
         ("whitelist: [a], filters: {minVcpu: 2}", "exclude each other"),
         ("filters: {minVcpu: 4, maxVcpu: 2}", "above filters.maxVcpu"),
         ("backendServices: [{serviceName: a, locationType: regional}]", "field is required: scheme"),
+        ("filters: {maxVcpu: 0}", "1"),
         ("autoscaler: {cooldown: 10}", "180"),
         ("autoscaler: {isAutoConfig: false, enableAutomaticAndManualHeadroom: true}", "needs isAutoConfig"),
         ("strategy: {preemptiblePercentage: 101}", "100"),
@@ -227,4 +228,65 @@ fn what_spot_would_refuse_is_a_manifest_error() {
         let error = fleetward::manifests::read_text("web.yaml", &web(spec)).map(drop).unwrap_err().to_string();
         assert!(error.lines().next().unwrap().contains(said), "{spec}: {error}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_without_items_is_empty_if_spot_says_that_it_succeeded() {
+    let success = json!({"status": {"code": 200}, "kind": "spotinst:ocean:gcp:k8s"});
+    for (body, empty) in [
+        (json!({"response": success}), true),
+        (json!({"response": {"status": {"code": 200}, "items": null, "count": 0}}), true),
+        (success.clone(), true),
+        (json!({"response": {"status": {"code": 200}, "count": 2}}), false),
+        (json!({"response": {"status": {"code": 500}}}), false),
+        (json!({}), false),
+    ] {
+        let world = World::default();
+        world.sandbox.inject(answer(200, &body).method("GET").path("/cluster$"));
+        world.submit(&web("")).await;
+        world.pass(5).await;
+        assert_eq!(world.sandbox.list(Cloud::Spot).len(), usize::from(empty), "{body}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_answered_without_items_is_judged_by_the_next_read() {
+    let world = World::default();
+    world.converge(&web("")).await;
+    world.sandbox.inject(answer(200, &json!({"response": {"count": 1}})).method("PUT"));
+    assert_stands(&world.apply(&web("maxSize: 8")).await[0], Phase::Failed, &["maxSize did not stick"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_heartbeat_is_read_whichever_of_its_two_routes_spot_serves() {
+    for unserved in ["/ocean/k8s/cluster/", "/ocean/gcp/k8s/cluster/ID/controllerHeartbeat"] {
+        let world = World::default();
+        world.converge(&web("")).await;
+        let id = world.record(WEB).await.status.id.unwrap();
+        world.sandbox.inject(answer(404, &json!({})).path(&unserved.replace("ID", &id)));
+        world.sweep().await;
+        assert_eq!(world.record(WEB).await.status.conditions[0].status, ConditionStatus::True, "{unserved}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_error_in_a_reply_is_read_with_its_field() {
+    let world = World::default();
+    let errors = json!([
+        {"code": "GENERAL_ERROR", "message": "it failed"},
+        {"code": "ValidationError", "message": "too long", "field": "body:cluster.name"},
+    ]);
+    world.sandbox.inject(answer(400, &json!({"response": {"errors": errors}})).writes());
+    let said = "ValidationError: it failed; too long (at body:cluster.name)";
+    assert_stands(&world.apply(&web("")).await[0], Phase::Failed, &[said]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_nulls_of_an_imported_draft_are_not_sent_back() {
+    let world = World::default();
+    let draft = json!({"id": null, "compute": {"networkInterfaces": [{"network": "n", "projectId": null}]}});
+    world.sandbox.inject(answer(200, &json!({"response": {"items": [{"cluster": draft}]}})).path("/import$"));
+    world.apply(&web("")).await;
+    let sent = writes(&world).remove(0).body["cluster"].take();
+    assert_eq!((sent.get("id"), &sent["compute"]), (None, &json!({"networkInterfaces": [{"network": "n"}]})));
 }

@@ -17,9 +17,18 @@ pub(super) async fn locate(invocation: &Invocation, cluster: &GkeCluster) -> Res
     let purpose = format!("find the GKE cluster {project}/{location}/{name}");
     let call = Call { api: Api::Gke, account: project, purpose: &purpose, method: Method::GET, url, body: None };
     let found: Value = call.json(invocation).await.map_err(Fault::new)?;
+    // GKE names an endpoint even when it is closed, and connecting would fail with no word of why.
+    let endpoints = &found["controlPlaneEndpointsConfig"];
+    let (open, otherwise) = match dns_endpoint {
+        true => (&endpoints["dnsEndpointConfig"]["allowExternalTraffic"], "at its DNS endpoint; allow it, or remove"),
+        false => (&endpoints["ipEndpointsConfig"]["enabled"], "at its IP address; set"),
+    };
+    if open.as_bool() == Some(false) {
+        return Err(Fault::new(format!("the GKE cluster {name} takes no traffic {otherwise} gke.dnsEndpoint: true")));
+    }
     let (endpoint, authority) = match dns_endpoint {
         // The DNS endpoint has a certificate from a public authority.
-        true => (&found["controlPlaneEndpointsConfig"]["dnsEndpointConfig"]["endpoint"], &Value::Null),
+        true => (&endpoints["dnsEndpointConfig"]["endpoint"], &Value::Null),
         false => (&found["endpoint"], &found["masterAuth"]["clusterCaCertificate"]),
     };
     let Some(endpoint) = endpoint.as_str().filter(|endpoint| !endpoint.is_empty()) else {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use super::rules::{TAG, object_from};
+use super::rules::{TAG, object_from, spelling};
 use super::{AzureResourceGroupSpec, OWNER_TAG};
 use crate::cloud::{Api, Call, Class, CloudError, Reply, failure};
 use crate::function::Invocation;
@@ -23,7 +23,8 @@ const POLL: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct List {
-    value: Vec<Value>,
+    /// Azure's SDK reads a page without it as empty.
+    value: Option<Vec<Value>>,
     next_link: Option<String>,
 }
 
@@ -89,11 +90,12 @@ impl Client for AzureResourceGroupSpec {
         wanted: &(dyn for<'n> Fn(&'n str) -> bool + Sync),
     ) -> Result<Page, CloudError> {
         let list = self.list(invocation, "the resource groups", self.url(invocation, &[]), cursor).await?;
-        let objects: Option<Vec<_>> = list.value.iter().map(object_from).collect();
+        let groups = list.value.unwrap_or_default();
+        let objects: Option<Vec<_>> = groups.iter().map(object_from).collect();
         let mut objects =
             objects.ok_or_else(|| CloudError::new(Class::Retry, "Azure listed something that is no resource group"))?;
         objects.retain(|object| wanted(&object.name));
-        Ok(Page { objects, size: list.value.len(), next: list.next_link })
+        Ok(Page { objects, size: groups.len(), next: list.next_link })
     }
 
     async fn find(&self, invocation: &Invocation, _: &Status) -> Result<Vec<Object>, CloudError> {
@@ -124,7 +126,7 @@ impl Client for AzureResourceGroupSpec {
         let (mut removed, mut merged) = (Map::new(), Map::new());
         for (key, change) in edit.changes.iter().filter_map(|change| Some((change.path.strip_prefix(TAG)?, change))) {
             match change.to {
-                Value::Null => removed.insert(key.to_owned(), change.from.clone()),
+                Value::Null => removed.insert(spelling(edit.object, key).to_owned(), change.from.clone()),
                 _ => merged.insert(key.to_owned(), change.to.clone()),
             };
         }
@@ -132,19 +134,20 @@ impl Client for AzureResourceGroupSpec {
             merged.insert(OWNER_TAG.to_owned(), edit.owner.into());
         }
         let url = self.url(invocation, &[&self.name, "providers", "Microsoft.Resources", "tags", "default"]);
-        let mut last = Progress::Done(None);
         // Only these two operations keep the tags that others write meanwhile. Removing first makes room.
         for (operation, tags) in
             [("Delete", removed), ("Merge", merged)].into_iter().filter(|(_, tags)| !tags.is_empty())
         {
             let body = json!({"operation": operation, "properties": {"tags": tags}});
             match self.call(invocation, "tag", Method::PATCH, url.clone(), Some(body)).await {
-                Ok(reply) => last = progress(&reply, None),
+                // A write made while this one runs would collide with it. The next read shows what is left to do.
+                Ok(reply) if reply.response.status() == StatusCode::ACCEPTED => return Ok(progress(&reply, None)),
+                Ok(_) => {}
                 Err(error) if is_not_found(&error) => return Err(CloudError { class: Class::Retry, ..error }),
                 Err(error) => return Err(error),
             }
         }
-        Ok(last)
+        Ok(Progress::Done(None))
     }
 
     async fn contents(&self, invocation: &Invocation) -> Result<Vec<String>, CloudError> {
@@ -156,11 +159,13 @@ impl Client for AzureResourceGroupSpec {
                 Err(error) if is_not_found(&error) => return Err(CloudError { class: Class::Retry, ..error }),
                 outcome => outcome?,
             };
+            // Deleting a group takes all that it holds, so silence does not count as empty here.
+            let unsaid = || CloudError::new(Class::Retry, format!("could not list {what}: the reply has no value"));
+            let held = list.value.ok_or_else(unsaid)?;
             // A page can be empty and still have a successor.
-            if !list.value.is_empty() || list.next_link.is_none() {
+            if !held.is_empty() || list.next_link.is_none() {
                 let text = |value: &Value| value.as_str().unwrap_or("?").to_owned();
-                return Ok(list
-                    .value
+                return Ok(held
                     .iter()
                     .map(|item| format!("{}/{}", text(&item["type"]), text(&item["name"])))
                     .collect());
@@ -185,8 +190,11 @@ impl Client for AzureResourceGroupSpec {
         };
         match self.call(invocation, "finish with", Method::GET, url, None).await {
             Ok(reply) => Ok(progress(&reply, Some(operation))),
-            Err(error) if error.status == Some(404) => Ok(Progress::Done(None)),
-            Err(error) if matches!(error.class, Class::Blocked | Class::Permanent) => Ok(Progress::Failed(error)),
+            // The link has expired, or lies outside a role on the group; and a 5xx may be its answer for good.
+            Err(error) if matches!(error.status, Some(403 | 404 | 500..)) => Ok(Progress::Done(None)),
+            Err(error) if error.status == Some(409) || matches!(error.class, Class::Blocked | Class::Permanent) => {
+                Ok(Progress::Failed(error))
+            }
             Err(error) => Err(error),
         }
     }

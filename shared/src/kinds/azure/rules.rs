@@ -19,6 +19,12 @@ fn tag<'a>(tags: &'a Value, key: &str) -> Option<&'a Value> {
     tags.as_object()?.iter().find(|(actual, _)| same_key(actual, key)).map(|(_, value)| value)
 }
 
+/// The tag `key` as `group` spells it. Nothing promises that a removal ignores letter case.
+pub(super) fn spelling<'a>(group: &'a Object, key: &'a str) -> &'a str {
+    let mut keys = group.fields["tags"].as_object().into_iter().flat_map(Map::keys);
+    keys.find(|actual| same_key(actual, key)).map_or(key, String::as_str)
+}
+
 /// The API's resource as an object; none if it lacks what every group has.
 pub(super) fn object_from(group: &Value) -> Option<Object> {
     let id = group["id"].as_str()?;

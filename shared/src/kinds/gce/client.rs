@@ -20,12 +20,10 @@ const BRIEF_WAIT: Duration = Duration::from_secs(5);
 
 const POLL: Duration = Duration::from_secs(1);
 
+/// No field is promised. Reading too little is safe: no check counts as gone by a list, and an insert replaces nothing.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct List<'a> {
-    /// Tells an empty list, which has no `items`, from JSON that is no list at all.
-    #[serde(rename = "kind")]
-    _kind: &'a str,
     #[serde(default, borrow)]
     items: Vec<&'a RawValue>,
     next_page_token: Option<String>,
@@ -44,6 +42,7 @@ struct Operation {
     target_id: Option<String>,
     error: Option<Value>,
     http_error_status_code: Option<u16>,
+    http_error_message: Option<String>,
 }
 
 fn is_not_found(error: &CloudError) -> bool {
@@ -96,9 +95,14 @@ impl GceHealthCheckSpec {
     fn progress(&self, invocation: &Invocation, operation: Operation) -> Progress {
         match operation {
             Operation { name, status, .. } if status != "DONE" => Progress::Running { operation: name, wait: POLL },
-            Operation { error: None, target_id, .. } => Progress::Done(target_id),
-            Operation { error: Some(error), name, http_error_status_code, .. } => {
-                let (code, message) = (error["errors"][0]["code"].as_str(), error["errors"][0]["message"].as_str());
+            Operation { error: None, http_error_status_code: None | Some(..400), target_id, .. } => {
+                Progress::Done(target_id)
+            }
+            Operation { error, name, http_error_status_code, http_error_message, .. } => {
+                let error = error.unwrap_or_default();
+                let first = &error["errors"][0];
+                let (code, message) =
+                    (first["code"].as_str(), first["message"].as_str().or(http_error_message.as_deref()));
                 if code == Some("RESOURCE_NOT_FOUND") {
                     return Progress::Done(None);
                 }

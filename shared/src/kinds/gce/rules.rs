@@ -65,8 +65,11 @@ impl GceHealthCheckSpec {
         match (self.port, self.port_specification) {
             (_, Field::Set(PortSpecification::UseServingPort)) => wanted["port"] = Value::Null,
             (Field::Null, _) => wanted["port"] = self.protocol.default_port().into(),
-            (Field::Set(_), Field::Omitted) => wanted["portSpecification"] = Value::Null,
             _ => {}
+        }
+        // A merge patch would leave `USE_SERVING_PORT` beside the port, and the API refuses the two together.
+        if !self.port.is_omitted() && self.port_specification.is_omitted() {
+            wanted["portSpecification"] = Value::Null;
         }
         if let Some(fields) = wanted.as_object_mut() {
             let block = ["proxyHeader", "request", "response", "host", "requestPath", "grpcServiceName"];

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::kinds::Declared;
 use crate::model::{Controls, Field, Name, Problem, is_default};
 
+/// What a cleared `checkIntervalSec` or `timeoutSec` becomes.
+const DEFAULT_SECONDS: u32 = 5;
+
 /// A regional health check on Google Compute Engine.
 #[serde_with::apply(Field => #[serde(default, skip_serializing_if = "Field::is_omitted")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -198,7 +201,9 @@ impl Declared for GceHealthCheckSpec {
             }
             _ => {}
         }
-        if let (Some(timeout), Some(interval)) = (self.timeout_sec.get(), self.check_interval_sec.get())
+        let seconds =
+            |field: Field<u32>| (!field.is_omitted()).then(|| field.get().copied().unwrap_or(DEFAULT_SECONDS));
+        if let (Some(timeout), Some(interval)) = (seconds(self.timeout_sec), seconds(self.check_interval_sec))
             && timeout > interval
         {
             problems

@@ -17,6 +17,7 @@ pub struct Filters {
     /// The fewest vCPUs.
     pub min_vcpu: Field<u32>,
     /// The most vCPUs.
+    #[schemars(range(min = 1))]
     pub max_vcpu: Field<u32>,
     /// The least memory, in GiB.
     #[schemars(range(min = 0), extend("x-wire" = "minMemoryGiB"))]

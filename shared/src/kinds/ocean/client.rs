@@ -5,7 +5,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use super::rules::{TEMPLATE_ONLY, object_from};
-use super::spot::HEARTBEAT;
+use super::spot::{ANY_CLOUD, GKE};
 use super::{OceanClusterSpec, Spot, is_gone};
 use crate::cloud::{Class, CloudError};
 use crate::function::Invocation;
@@ -26,6 +26,18 @@ impl OceanClusterSpec {
             .map(object_from)
             .collect::<Option<_>>()
             .ok_or_else(|| spot.unusable(step, "a cluster has no id"))
+    }
+
+    /// Spot's Python SDK and its API description give this call different routes, and either may be the one served.
+    async fn heartbeats(&self, invocation: &Invocation, id: &str) -> Result<Vec<Value>, CloudError> {
+        let (spot, step) = (self.spot(invocation), "read the controller's heartbeat in");
+        let [in_sdk, described] = [ANY_CLOUD, GKE].map(|root| [root, &["cluster", id, "controllerHeartbeat"]].concat());
+        match spot.items_at(step, Method::GET, &in_sdk, &[], None).await {
+            Err(error) if matches!(error.class, Class::Permanent | Class::Unexplained | Class::Denied) => {
+                spot.items_at(step, Method::GET, &described, &[], None).await
+            }
+            outcome => outcome,
+        }
     }
 }
 
@@ -111,12 +123,7 @@ impl Client for OceanClusterSpec {
     }
 
     async fn condition(&self, invocation: &Invocation, object: &Object) -> Option<Condition> {
-        let path = ["cluster", &object.id, HEARTBEAT];
-        let beats = self
-            .spot(invocation)
-            .items::<Value>("read the controller's heartbeat in", Method::GET, &path, &[], None)
-            .await;
-        let (status, reason, message) = match beats {
+        let (status, reason, message) = match self.heartbeats(invocation, &object.id).await {
             Ok(beats) if beats.iter().any(|beat| beat["status"] == "ACTIVE") => {
                 (ConditionStatus::True, "HeartbeatSeen", "the Ocean controller is reporting".to_owned())
             }

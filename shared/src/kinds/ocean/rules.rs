@@ -34,6 +34,18 @@ pub(super) fn set(spec: &mut Value, path: &str, value: Value) {
     *path.split('.').fold(spec, |at, step| &mut at[step]) = value;
 }
 
+/// Spot's SDK does not send back the nulls of a draft, and few fields are documented to take one.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
 impl OceanClusterSpec {
     /// The spec, with the ways of choosing instance types that it excludes cleared.
     pub(super) fn wanted(&self) -> Value {
@@ -55,6 +67,7 @@ impl OceanClusterSpec {
                 (name != TEMPLATE_ONLY || *value != true) && (name != DESIRED || !value.is_null())
             });
         }
+        drop_nulls(&mut imported);
         json_patch::merge(&mut imported, &FIELDS.write(&wanted));
         let gke = json!({"clusterName": self.cluster_name, "masterLocation": self.location});
         let name = self.name.as_ref().unwrap_or(&self.cluster_name);

@@ -8,8 +8,11 @@ use super::OceanClusterSpec;
 use crate::cloud::{Api, Call, CloudError};
 use crate::function::Invocation;
 
-/// The one call that is the same for every cloud, and so is not below `/ocean/gcp`.
-pub(super) const HEARTBEAT: &str = "controllerHeartbeat";
+/// Where the calls for Ocean on GKE are.
+pub(super) const GKE: &[&str] = &["ocean", "gcp", "k8s"];
+
+/// Where the calls that serve every cloud are.
+pub(super) const ANY_CLOUD: &[&str] = &["ocean", "k8s"];
 
 /// Whether Spot says that the cluster does not exist, which it does with a 400 and a code.
 pub fn is_gone(error: &CloudError) -> bool {
@@ -36,26 +39,30 @@ impl Spot<'_> {
         query: &[(&str, &str)],
         body: Option<Value>,
     ) -> Result<Vec<T>, CloudError> {
+        self.items_at(step, method, &[GKE, path].concat(), query, body).await
+    }
+
+    /// The same, with the whole path.
+    pub(super) async fn items_at<T: DeserializeOwned>(
+        self,
+        step: &str,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: Option<Value>,
+    ) -> Result<Vec<T>, CloudError> {
         let OceanClusterSpec { cluster_name, location, settings, .. } = self.spec;
         // Without it, Spot silently picks the organisation's default account.
         let account = settings.account.as_deref().unwrap_or_default();
-        let prefix: &[&str] =
-            if path.last() == Some(&HEARTBEAT) { &["ocean", "k8s"] } else { &["ocean", "gcp", "k8s"] };
-        let (path, query) = ([prefix, path].concat(), [&[("accountId", account)], query].concat());
-        let url = self.invocation.context.clouds.endpoints.url_with(Api::Spot, &path, &query);
+        let query = [&[("accountId", account)], query].concat();
+        let url = self.invocation.context.clouds.endpoints.url_with(Api::Spot, path, &query);
         let purpose = &format!("{step} {cluster_name} in {location} (account {account})");
-        let expects_items = method != Method::DELETE;
+        let has_effect_only = matches!(method, Method::PUT | Method::DELETE);
         let reply = Call { api: Api::Spot, account, purpose, method, url, body }.send(self.invocation).await?;
-        let mut document: Value = reply.json()?;
-        // Spot's description shows the replies about rolls without the envelope; its SDK reads them with it.
-        let items = match document.pointer_mut("/response/items").map(Value::take) {
+        let items = match items_in(reply.json()?) {
             Some(items) => items,
-            None if !expects_items => return Ok(Vec::new()),
-            None if document.is_array() => document,
-            None if document.get("items").is_some() => document["items"].take(),
-            None if document.get("response").is_none() && document.get("status").is_some() => {
-                Value::Array(vec![document])
-            }
+            // The next read tells whether it worked.
+            None if has_effect_only => return Ok(Vec::new()),
             None => return Err(reply.unusable("it has no items")),
         };
         serde_json::from_value(items).map_err(|cause| reply.unusable(cause))
@@ -81,5 +88,22 @@ impl Spot<'_> {
             self.spec.cluster_name, self.spec.location
         );
         CloudError { class: crate::cloud::Class::Unexplained, ..CloudError::uncertain(message) }
+    }
+}
+
+/// The items of a reply; none if it does not say what they are.
+fn items_in(mut document: Value) -> Option<Value> {
+    // Spot's description shows the replies about rolls without the envelope; its SDKs read them with it.
+    let mut response = document.get_mut("response").map(Value::take).unwrap_or(document);
+    if response.is_array() {
+        Some(response)
+    } else if response["items"].is_array() {
+        Some(response["items"].take())
+    } else if response["status"].is_string() {
+        Some(Value::Array(vec![response]))
+    } else {
+        // `items` is optional. An empty list leads to a create or a roll, so it takes Spot's own word of success.
+        let empty = response["status"]["code"] == 200 && response["count"].as_u64().is_none_or(|count| count == 0);
+        (empty && response["items"].is_null()).then(|| Value::Array(Vec::new()))
     }
 }
