@@ -10,7 +10,9 @@ use tracing::Instrument;
 async fn main() -> Result<(), lambda::Error> {
     let router = router(lambda::start()?, Settings::from_env(Some(&lambda::deployment()?))?);
     let handle = |request: Request| {
-        let span = tracing::info_span!("invocation", request_id = request.lambda_context().request_id);
+        // Only the `fleetward` targets are logged, and this binary's own is `webhook`.
+        let span =
+            tracing::info_span!(target: "fleetward", "invocation", request_id = request.lambda_context().request_id);
         router.clone().oneshot(request).instrument(span)
     };
     lambda_http::run(service_fn(handle)).await
