@@ -12,6 +12,7 @@ pub mod selection;
 pub mod session;
 pub mod signals;
 pub mod state;
+mod transfer;
 pub mod view;
 pub mod workers;
 

@@ -39,6 +39,14 @@ impl State {
         if self.is_missing() { self.open_to_read().await } else { self.open().await }
     }
 
+    /// The same state, named so that it can be found from any folder.
+    pub fn absolute(&self) -> Result<Self> {
+        Ok(match self {
+            Self::File(path) => Self::File(std::path::absolute(path)?),
+            Self::Aws(_) => self.clone(),
+        })
+    }
+
     /// Whether it names a file that does not exist.
     pub fn is_missing(&self) -> bool {
         matches!(self, Self::File(path) if !path.exists())

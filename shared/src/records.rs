@@ -77,9 +77,14 @@ pub fn id_at(key: &Key) -> Option<ResourceId> {
     Some(ResourceId { kind: kind.parse().ok()?, name: key.sort.parse().ok()? })
 }
 
-/// The write that stores `record`, and puts it in the due index if it has work ahead.
+/// The item that holds `record`, which is in the due index if it has work ahead.
+pub fn item(record: &Record) -> Item {
+    Item { due: record.next_turn().map(|(due, _)| due), ..Item::new(key(&record.id), record) }
+}
+
+/// The write that stores `record`.
 pub fn put(record: &Record, expect: Expect) -> Write {
-    Write::Put(Item { due: record.next_turn().map(|(due, _)| due), ..Item::new(key(&record.id), record) }, expect)
+    Write::Put(item(record), expect)
 }
 
 /// One record.

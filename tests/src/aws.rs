@@ -9,9 +9,10 @@ use aws_sdk_sqs::config::Credentials;
 use axum::body::Body;
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use fleetward_shared::queue::{Lane, MAX_RECEIVES};
 use http::{HeaderMap, Method, StatusCode, Uri};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
@@ -27,6 +28,36 @@ pub async fn boto3(ministack: &Ministack, calls: &[(&str, &str, Value)]) -> Resu
     let mut python = testbed::command("python", "python")?;
     python.envs(ministack.environment()).args(["-c", BOTO3, &serde_json::to_string(calls)?]);
     Ok(serde_json::from_str(&testbed::output(&mut python).await?)?)
+}
+
+/// Makes the table of the deployment `name`, and none of its functions.
+pub async fn create_table(ministack: &Ministack, name: &str) -> Result<()> {
+    let keys =
+        |hash, range| json!([{"AttributeName": hash, "KeyType": "HASH"}, {"AttributeName": range, "KeyType": "RANGE"}]);
+    let attributes = [("pk", "S"), ("sk", "S"), ("dueShard", "S"), ("dueAt", "N")];
+    let index = json!({"IndexName": "due", "KeySchema": keys("dueShard", "dueAt"), "Projection": {"ProjectionType": "KEYS_ONLY"}});
+    let table = json!({
+        "TableName": name,
+        "BillingMode": "PAY_PER_REQUEST",
+        "KeySchema": keys("pk", "sk"),
+        "AttributeDefinitions": attributes.map(|(name, kind)| json!({"AttributeName": name, "AttributeType": kind})),
+        "GlobalSecondaryIndexes": [index],
+    });
+    boto3(ministack, &[("dynamodb", "create_table", table)]).await.map(drop)
+}
+
+/// Makes the queues of the deployment `name`, with nothing that reads them.
+pub async fn create_queues(ministack: &Ministack, name: &str) -> Result<()> {
+    let queues = [Lane::Import, Lane::Update, Lane::Roll, Lane::HealthCheck].into_iter().flat_map(|lane| {
+        let dead = format!("{name}-{lane}-dlq");
+        let arn = format!("arn:aws:sqs:us-east-1:000000000000:{dead}");
+        let policy = json!({"deadLetterTargetArn": arn, "maxReceiveCount": MAX_RECEIVES}).to_string();
+        [
+            json!({"QueueName": dead}),
+            json!({"QueueName": format!("{name}-{lane}"), "Attributes": {"RedrivePolicy": policy}}),
+        ]
+    });
+    boto3(ministack, &Vec::from_iter(queues.map(|queue| ("sqs", "create_queue", queue)))).await.map(drop)
 }
 
 /// What an SDK client needs to call `url` with an access key.

@@ -6,6 +6,8 @@ mod completions;
 mod delete;
 mod demo;
 mod describe;
+mod dlq;
+mod doctor;
 mod events;
 mod get;
 mod pause;
@@ -16,6 +18,7 @@ mod roll;
 mod sandbox;
 mod schema;
 mod serve;
+mod state;
 mod sweep;
 
 use anyhow::Result;
@@ -66,6 +69,9 @@ enum Command {
     Retry(retry::Args),
     Pause(pause::Args),
     Resume(resume::Args),
+    Dlq(dlq::Args),
+    Doctor(doctor::Args),
+    State(state::Args),
     Serve(serve::Args),
     Sandbox(sandbox::Args),
     Check(check::Args),
@@ -101,6 +107,9 @@ impl Cli {
             Command::Retry(args) => retry::run(args, state).await,
             Command::Pause(args) => pause::run(args, state).await,
             Command::Resume(args) => resume::run(args, state).await,
+            Command::Dlq(args) => dlq::run(args, state).await,
+            Command::Doctor(args) => doctor::run(args, state).await,
+            Command::State(args) => state::run(args, state).await,
             Command::Serve(args) => serve::run(args, state).await,
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Check(args) => check::run(args),

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use fleetward_shared::queue::sqs::SqsQueue;
-use fleetward_shared::queue::{Lane, MAX_RECEIVES, Outgoing, Queue};
+use fleetward_shared::queue::{Lane, Outgoing, Queue};
 use fleetward_shared::store::dynamodb::DynamoDbStore;
 use fleetward_shared::store::{Expect, Item, Key, Store, StoreError, Write};
-use fleetward_tests::aws::{self, Relay, Treatment, boto3};
+use fleetward_tests::aws::{self, Relay, Treatment};
 use fleetward_tests::contract;
-use fleetward_tests::testbed::Ministack;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -22,7 +21,7 @@ async fn dynamodb_keeps_the_store_contract_and_survives_the_network() {
     let missing = store.list("p", "").await.unwrap_err().to_string();
     assert!(missing.contains("there is no deployment aws://contract"), "{missing}");
 
-    create_table(&ministack).await;
+    aws::create_table(&ministack, NAME).await.unwrap();
     contract::store(&store).await;
     a_write_whose_reply_is_lost_succeeds_once(&store, &relay).await;
     a_write_in_doubt_is_never_called_a_conflict(&store, &relay).await;
@@ -38,37 +37,9 @@ async fn sqs_keeps_the_queue_contract_and_survives_partial_failures() {
     let missing = queue.dead_letters(Lane::Roll).await.unwrap_err().to_string();
     assert!(missing.contains("SQS has no queue contract-roll-dlq"), "{missing}");
 
-    create_queues(&ministack).await;
+    aws::create_queues(&ministack, NAME).await.unwrap();
     contract::queue(&queue).await;
     only_the_entries_that_failed_are_sent_again(&queue, &relay).await;
-}
-
-async fn create_table(ministack: &Ministack) {
-    let keys =
-        |hash, range| json!([{"AttributeName": hash, "KeyType": "HASH"}, {"AttributeName": range, "KeyType": "RANGE"}]);
-    let attributes = [("pk", "S"), ("sk", "S"), ("dueShard", "S"), ("dueAt", "N")];
-    let index = json!({"IndexName": "due", "KeySchema": keys("dueShard", "dueAt"), "Projection": {"ProjectionType": "KEYS_ONLY"}});
-    let table = json!({
-        "TableName": NAME,
-        "BillingMode": "PAY_PER_REQUEST",
-        "KeySchema": keys("pk", "sk"),
-        "AttributeDefinitions": attributes.map(|(name, kind)| json!({"AttributeName": name, "AttributeType": kind})),
-        "GlobalSecondaryIndexes": [index],
-    });
-    boto3(ministack, &[("dynamodb", "create_table", table)]).await.unwrap();
-}
-
-async fn create_queues(ministack: &Ministack) {
-    let queues = [Lane::Import, Lane::Update, Lane::Roll, Lane::HealthCheck].into_iter().flat_map(|lane| {
-        let dead = format!("{NAME}-{lane}-dlq");
-        let arn = format!("arn:aws:sqs:us-east-1:000000000000:{dead}");
-        let policy = json!({"deadLetterTargetArn": arn, "maxReceiveCount": MAX_RECEIVES}).to_string();
-        [
-            json!({"QueueName": dead}),
-            json!({"QueueName": format!("{NAME}-{lane}"), "Attributes": {"RedrivePolicy": policy}}),
-        ]
-    });
-    boto3(ministack, &Vec::from_iter(queues.map(|queue| ("sqs", "create_queue", queue)))).await.unwrap();
 }
 
 /// Gives the next calls these treatments, and passes on the rest.
