@@ -12,6 +12,7 @@ pub mod selection;
 pub mod session;
 pub mod signals;
 pub mod state;
+mod terraform;
 mod transfer;
 pub mod view;
 pub mod workers;

@@ -9,7 +9,9 @@ mod describe;
 mod dlq;
 mod doctor;
 mod events;
+mod export;
 mod get;
+mod import;
 mod pause;
 mod plan;
 mod resume;
@@ -72,6 +74,8 @@ enum Command {
     Dlq(dlq::Args),
     Doctor(doctor::Args),
     State(state::Args),
+    Export(export::Args),
+    Import(import::Args),
     Serve(serve::Args),
     Sandbox(sandbox::Args),
     Check(check::Args),
@@ -110,6 +114,8 @@ impl Cli {
             Command::Dlq(args) => dlq::run(args, state).await,
             Command::Doctor(args) => doctor::run(args, state).await,
             Command::State(args) => state::run(args, state).await,
+            Command::Export(args) => export::run(args, state).await,
+            Command::Import(args) => import::run(args),
             Command::Serve(args) => serve::run(args, state).await,
             Command::Sandbox(args) => sandbox::run(args).await,
             Command::Check(args) => check::run(args),
