@@ -92,10 +92,12 @@ async fn import(state: &State, file: &Path, inactive: bool, yes: bool) -> Result
 }
 
 async fn relocate(from: &State, to: &State, yes: bool) -> Result<()> {
-    let planned = Move::prepare(from, to).await?;
+    let mut planned = Move::prepare(from, to).await?;
     let resources = counted(planned.resources, "resource");
     if !planned.has_begun() {
         output::confirm(&format!("Move {resources} to {to}, and retire {from}?"), yes).await?;
+        // The question may have stood for long enough that the target is no longer empty.
+        planned = Move::prepare(from, to).await?;
     }
     planned.run().await?;
     output::note(format_args!("Moved {resources}. From now on, use --state {to}."));
