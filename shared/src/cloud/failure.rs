@@ -69,6 +69,8 @@ pub(crate) fn describe(
     wait: Option<Duration>,
     now: Timestamp,
 ) -> CloudError {
+    // Such a reply was cut short or is a proxy's, and says nothing of the request.
+    let garbled = code.is_empty() && message.is_none() && status >= 400 && !matches!(status, 401 | 403 | 429);
     let class = match (code, status) {
         ("rateLimitExceeded" | "userRateLimitExceeded" | TOO_FAST, _) | (_, 429) => {
             Class::Throttled(match (wait, api) {
@@ -90,7 +92,7 @@ pub(crate) fn describe(
         (_, 401) => Class::SignIn,
         (_, 403) => Class::Denied,
         (_, ..=399 | 408 | 500..) => Class::Retry,
-        // A reply with no code is not known to be the cloud's own: a proxy may have sent it.
+        _ if garbled => Class::Retry,
         ("" | OPAQUE, _) => Class::Unexplained,
         _ => Class::Permanent,
     };
@@ -99,7 +101,7 @@ pub(crate) fn describe(
         class,
         code: code.to_owned(),
         status: Some(status),
-        uncertain: status >= 500 || status == 408 || class == Class::Unexplained,
+        uncertain: status >= 500 || status == 408 || garbled || class == Class::Unexplained,
         message: said.fold(format!("{api} answered {status}"), |all, part| format!("{all}: {part}")),
     }
 }
