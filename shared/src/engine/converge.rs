@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
+use jiff::Timestamp;
 use tracing::Instrument;
 
 use super::observe::{Observed, observable, observe_scope};
@@ -14,7 +15,7 @@ use crate::function::{Invocation, WakeUp};
 use crate::kinds::CloudSpec;
 use crate::kinds::fields::FieldChange;
 use crate::metrics::Metric;
-use crate::model::{Step, SyncState};
+use crate::model::{Record, Step, SyncState};
 use crate::queue::{Lane, Work};
 use crate::records::Identity;
 
@@ -88,6 +89,14 @@ fn operation(turn: &Turn) -> Option<String> {
     turn.record.status.intent.as_ref()?.operation.clone().filter(|_| observable(&turn.record).is_some())
 }
 
+/// Until when an update of unknown outcome may yet take effect. If it landed after a later one, a roll would give the
+/// nodes the earlier spec, and repairing that as drift would not roll them again.
+fn update_in_doubt(record: &Record, settling: Duration) -> Option<Timestamp> {
+    let intent = record.status.intent.as_ref().filter(|intent| intent.step == Step::Update)?;
+    let can_roll = record.in_force().ocean().is_some_and(|spec| spec.roll_config().is_some());
+    (can_roll && !record.status.deleting).then(|| intent.at + settling)
+}
+
 impl Converger<'_> {
     async fn run(&self, mut turn: Box<Turn<'_>>, observed: Option<Observed>) -> Result<Option<WakeUp>> {
         turn.record.status.lane = None;
@@ -125,6 +134,12 @@ impl Converger<'_> {
         if let Some(operation) = operation(turn) {
             let progress = spec.follow(invocation, &operation).await?;
             turn.note(progress)?;
+        }
+        if let Some(until) = update_in_doubt(&turn.record, invocation.context.settings.settling)
+            && observed.as_ref().is_some_and(|observed| observed.at < until)
+        {
+            turn.record.status.due = Some(until);
+            return Ok(());
         }
         let mut last_step = None;
         while operation(turn).is_none() {

@@ -270,3 +270,16 @@ async fn bad_health_stops_a_roll_with_the_reason_and_unknown_health_does_not() {
     world.converge(&guarded("a")).await;
     assert_eq!(rolls(&world), ["STOPPED", "COMPLETED"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_lands_late_does_not_undo_the_next_under_its_roll() {
+    let world = world_with(&typed("a"), 60).await;
+    world.sandbox.inject(Fault::new(Failure::LateEffect(Duration::from_secs(10))).method("PUT").times(1));
+    world.submit(&typed("b")).await;
+    world.pass(3).await;
+    world.submit(&typed("c")).await;
+    until_rolling(&world).await;
+    world.pass(10).await;
+    assert_eq!(cloud(&world, &the_cluster())["compute"]["instanceTypes"]["whitelist"], json!(["c"]));
+    assert_eq!(rolls(&world), ["IN_PROGRESS"]);
+}
