@@ -5,5 +5,6 @@ pub mod bench;
 pub mod cli;
 pub mod contract;
 pub mod health;
+pub mod simulation;
 pub mod testbed;
 pub mod world;
