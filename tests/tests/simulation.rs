@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use fleetward_tests::simulation::{Invariant, Mishap, Outcome, Safeguard, Scenario, Schedule, run};
+use fleetward_tests::simulation::{Family, Invariant, Mishap, Outcome, Safeguard, Scenario, Schedule, run};
 use strum::IntoEnumIterator;
 
 /// Each half is a test, so that they run side by side.
@@ -87,9 +87,10 @@ fn without_the_intent_record_an_object_is_orphaned() {
 }
 
 #[test]
-fn without_the_lease_a_cluster_is_imported_twice() {
-    let schedules = (0..1000).map(|seed| Schedule::of(Scenario::ImportCluster).in_weather(seed));
-    is_caught(Safeguard::Lease, Invariant::OneObject, schedules);
+fn without_the_lease_a_roll_is_repeated() {
+    // It takes a slow call and a second worker at the right moment, so the search begins at a seed that has them.
+    let seeds = (248..20_000).filter(|seed| Family::of(*seed) == Family::Rolls);
+    is_caught(Safeguard::Lease, Invariant::NoRollRepeated, seeds.map(Schedule::random));
 }
 
 #[test]
