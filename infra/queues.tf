@@ -4,6 +4,7 @@ resource "aws_sqs_queue" "dead_letters" {
   for_each = local.lanes
 
   name                    = "${var.name}-${each.key}-dlq"
+  max_message_size        = 1024 * 1024
   sqs_managed_sse_enabled = true
   tags                    = local.tags
 
@@ -15,6 +16,7 @@ resource "aws_sqs_queue" "lane" {
   for_each = local.lanes
 
   name                    = "${var.name}-${each.key}"
+  max_message_size        = 1024 * 1024
   sqs_managed_sse_enabled = true
   tags                    = local.tags
 
