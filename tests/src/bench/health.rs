@@ -10,6 +10,7 @@ use fleetward_shared::model::Kind;
 use fleetward_shared::records;
 use serde_json::json;
 
+use super::timing::peak_mib;
 use crate::health::{Cluster, Rig, Usage, garden_shoot, install_gardener, node, seed_shoot};
 
 /// How many unchanged rounds are measured.
@@ -107,7 +108,8 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
     rig.sandbox.reset_calls();
     let began = rig.context.clock.now();
     times.push(timed(&mut rig).await?);
-    let (store, peak_mib) = (rig.usage(), peak_mib()?);
+    let (store, peak_mib) =
+        (rig.usage(), peak_mib(std::process::id()).context("the kernel reports no peak memory")? as u64);
     let since = |before: &BTreeMap<String, usize>, now: BTreeMap<String, usize>| -> BTreeMap<_, _> {
         let grown = now.into_iter().map(|(resource, count)| (count - before.get(&resource).unwrap_or(&0), resource));
         grown
@@ -128,11 +130,4 @@ async fn measure(mut rig: Rig, cluster: Option<&Cluster>) -> Result<Round> {
     times.sort();
     let (time, patches, sandbox_calls) = (times[ROUNDS / 2], patches.values().sum(), rig.sandbox.counts().calls);
     Ok(Round { first, time, peak_mib, store, largest_item, reads, patches, sandbox_calls })
-}
-
-fn peak_mib() -> Result<u64> {
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
-    Ok(kib.context("the kernel reports no peak memory")? / 1024)
 }

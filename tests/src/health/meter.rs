@@ -1,5 +1,6 @@
 //! Counts what a store is asked, in the units that DynamoDB bills.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -23,23 +24,30 @@ pub struct Usage {
     pub largest_item: usize,
 }
 
-pub(super) struct Meter {
+pub(crate) struct Meter {
     store: Arc<dyn Store>,
     usage: Mutex<Usage>,
+    /// The read and write units of each partition.
+    partitions: Mutex<BTreeMap<String, [usize; 2]>>,
 }
 
 impl Meter {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, usage: Mutex::default() }
+        Self { store, usage: Mutex::default(), partitions: Mutex::default() }
     }
 
     pub fn take(&self) -> Usage {
         std::mem::take(&mut self.usage.lock())
     }
 
-    fn read<'a>(&self, items: impl IntoIterator<Item = &'a Versioned<Item>>) {
-        self.usage.lock().read_units +=
-            items.into_iter().map(|item| size(&item.value)).sum::<usize>().div_ceil(4096).max(1);
+    pub fn take_partitions(&self) -> BTreeMap<String, [usize; 2]> {
+        std::mem::take(&mut self.partitions.lock())
+    }
+
+    fn read<'a>(&self, partition: &str, items: impl IntoIterator<Item = &'a Versioned<Item>>) {
+        let units = items.into_iter().map(|item| size(&item.value)).sum::<usize>().div_ceil(4096).max(1);
+        self.usage.lock().read_units += units;
+        self.partitions.lock().entry(partition.to_owned()).or_default()[0] += units;
     }
 }
 
@@ -50,21 +58,27 @@ fn size(item: &Item) -> usize {
 #[async_trait]
 impl Store for Meter {
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Versioned<Item>>>, StoreError> {
-        self.store.get(keys).await.inspect(|items| items.iter().for_each(|item| self.read(item)))
+        self.store
+            .get(keys)
+            .await
+            .inspect(|items| keys.iter().zip(items).for_each(|(key, item)| self.read(&key.partition, item)))
     }
 
     async fn list(&self, partition: &str, prefix: &str) -> Result<Vec<Versioned<Item>>, StoreError> {
-        self.store.list(partition, prefix).await.inspect(|items| self.read(items))
+        self.store.list(partition, prefix).await.inspect(|items| self.read(partition, items))
     }
 
     async fn scan(&self) -> Result<Vec<Versioned<Item>>, StoreError> {
-        self.store.scan().await.inspect(|items| self.read(items))
+        self.store.scan().await.inspect(|items| self.read("", items))
     }
 
     async fn write(&self, writes: Vec<Write>) -> Result<Version, StoreError> {
         for write in &writes {
             let (mut usage, bytes) = (self.usage.lock(), if let Write::Put(item, _) = write { size(item) } else { 1 });
-            usage.write_units += bytes.div_ceil(1024) * writes.len().min(2);
+            let (Write::Put(Item { key, .. }, _) | Write::Delete(key, _)) = write;
+            let units = bytes.div_ceil(1024) * writes.len().min(2);
+            self.partitions.lock().entry(key.partition.clone()).or_default()[1] += units;
+            usage.write_units += units;
             usage.items_written += 1;
             usage.largest_item = usage.largest_item.max(bytes);
         }

@@ -26,6 +26,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use gardener::{garden_shoot, install_gardener, seed_shoot};
+pub(crate) use meter::Meter;
 pub use meter::Usage;
 pub use server::{Cluster, READER_TOKEN, deployment, node};
 

@@ -1,0 +1,89 @@
+//! The CLI alone, on a state file.
+
+use anyhow::Result;
+use fleetward_sandbox::{Object, PROJECT};
+use serde_json::json;
+
+use super::fleet::{self, REGION};
+use super::timing::{Run, show};
+use crate::cli::Cli;
+
+/// Makes the fleet as `fleet.yaml` declares.
+pub const APPLY: &str = "apply -f fleet.yaml --yes";
+
+/// Fails if anything differs from `fleet.yaml`.
+pub const PLAN: &str = "plan -f fleet.yaml --exit-code";
+
+/// Creates `size` health checks in an empty cloud, plans them unchanged, and changes one.
+pub async fn create_plan_change(cli: &Cli, size: usize) -> Result<[Run; 3]> {
+    cli.write("fleet.yaml", fleet::checks(0..size, PROJECT, REGION, 443));
+    let (create, plan) = (Run::fleetward(cli, APPLY).await?, Run::fleetward(cli, PLAN).await?);
+    cli.write("fleet.yaml", fleet::checks(0..1, PROJECT, REGION, 80) + &fleet::checks(1..size, PROJECT, REGION, 443));
+    Ok([create, plan, Run::fleetward(cli, APPLY).await?])
+}
+
+/// `apply` and `plan` for 1 and 1,000 resources.
+pub async fn quick(repeats: usize) -> Result<()> {
+    for size in [1, 1000] {
+        let mut runs = Vec::new();
+        for _ in 0..repeats {
+            runs.push(create_plan_change(&fleet::cli().await, size).await?);
+        }
+        for (place, what) in ["create", "plan unchanged", "change one of"].into_iter().enumerate() {
+            show(format_args!("{what} {size}"), Run::median(&Vec::from_iter(runs.iter().map(|runs| runs[place]))));
+        }
+    }
+    Ok(())
+}
+
+async fn repeated(cli: &Cli, arguments: &str, repeats: usize) -> Result<Run> {
+    let mut runs = Vec::new();
+    for _ in 0..repeats {
+        runs.push(Run::fleetward(cli, arguments).await?);
+    }
+    Ok(Run::median(&runs))
+}
+
+/// Each command on a mixed fleet of `size`, which is left standing. A command that changes it runs once.
+pub async fn each(size: usize, repeats: usize) -> Result<Cli> {
+    let cli = fleet::cli().await;
+    cli.write("fleet.yaml", fleet::mixed(&cli.sandbox, size));
+    cli.write("checks.yaml", fleet::spread(size, 0));
+    show(format_args!("{size}: apply, creating"), Run::fleetward(&cli, APPLY).await?);
+    let one = "GceHealthCheck/check-0";
+    let reading = [PLAN, APPLY, "sweep", "get", "get -o json", "events", "--help", "export terraform -f checks.yaml"];
+    for arguments in reading.map(String::from).into_iter().chain(["get", "describe"].map(|it| format!("{it} {one}"))) {
+        show(format_args!("{size}: {arguments}"), repeated(&cli, &arguments, repeats).await?);
+    }
+    let changing = ["pause", "resume", "retry", "delete --yes"].map(|verb| format!("{verb} {one}"));
+    for arguments in changing.into_iter().chain((size >= 100).then(|| "roll --yes OceanCluster/cluster-0".into())) {
+        show(format_args!("{size}: {arguments}"), Run::fleetward(&cli, &arguments).await?);
+    }
+    Ok(cli)
+}
+
+/// A few managed health checks in a region that holds 10,000 of other people's, which are listed first.
+pub async fn foreign(repeats: usize) -> Result<()> {
+    for size in [3, 20, 200] {
+        let cli = fleet::cli().await;
+        for n in 0..10_000 {
+            let check = json!({"type": "TCP", "tcpHealthCheck": {"port": 80}});
+            cli.sandbox.insert(&Object::health_check(PROJECT, REGION, &format!("another-{n}")), check)?;
+        }
+        cli.write("fleet.yaml", fleet::checks(0..size, PROJECT, REGION, 443));
+        show(format_args!("{size} among 10,000: create"), Run::fleetward(&cli, APPLY).await?);
+        show(format_args!("{size} among 10,000: plan"), repeated(&cli, PLAN, repeats).await?);
+    }
+    Ok(())
+}
+
+/// 100,000 mixed resources, once.
+pub async fn large() -> Result<()> {
+    let cli = fleet::cli().await;
+    cli.write("fleet.yaml", fleet::mixed(&cli.sandbox, 100_000));
+    for arguments in [APPLY, PLAN, "sweep", "get", "describe GceHealthCheck/check-0"] {
+        show(format_args!("100000: {arguments}"), Run::fleetward(&cli, arguments).await?);
+    }
+    show("100000: state file", format_args!("{} MiB", cli.path("fleetward.db").metadata()?.len() >> 20));
+    Ok(())
+}
