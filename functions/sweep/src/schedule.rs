@@ -18,6 +18,9 @@ const TICK: Duration = Duration::from_secs(60);
 /// How many due records are read at a time.
 const READ_AT_ONCE: usize = 1000;
 
+/// How many due records one sweep takes on. A larger backlog is nearly all queued already, and the rest can wait.
+const MAX_WOKEN: usize = 5000;
+
 /// One scheduled minute. A part that fails does not keep the others from running.
 pub async fn tick(invocation: &Invocation) -> Result<()> {
     match Identity::of_active_store(&invocation.context).await {
@@ -44,7 +47,13 @@ pub async fn wake_due(invocation: &Invocation) -> Result<()> {
 async fn wake_due_within(invocation: &Invocation, ahead: Duration) -> Result<()> {
     let context = &invocation.context;
     let now = context.clock.now();
-    let ids: Vec<_> = context.store.due(now + ahead).await?.iter().filter_map(records::id_at).collect();
+    let mut ids: Vec<_> = context.store.due(now + ahead).await?.iter().filter_map(records::id_at).collect();
+    if ids.len() > MAX_WOKEN {
+        // From a random place, so that those which stay due keep no other out for long.
+        let start = context.entropy.uuid().as_u64_pair().0 as usize % ids.len();
+        ids.rotate_left(start);
+        ids.truncate(MAX_WOKEN);
+    }
     for ids in ids.chunks(READ_AT_ONCE) {
         let stored = records::get_each(context, ids).await?;
         let readable = stored
