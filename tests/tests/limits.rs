@@ -51,10 +51,10 @@ async fn throttled_accounts_slow_no_other() {
         let quick = async |numbers: std::ops::Range<usize>| {
             let (subscription, began) = (numbers.end, Instant::now());
             let groups = fleet::groups(numbers.clone(), subscription);
-            world.converge(&(fleet::checks(numbers, "another", fleet::REGION, 443) + &groups)).await;
+            world.converge(&(fleet::checks(numbers, "another", fleet::REGION) + &groups)).await;
             began.elapsed()
         };
-        let crowd = too_many(&world.sandbox, Cloud::Azure) + &fleet::checks(0..100, PROJECT, fleet::REGION, 443);
+        let crowd = too_many(&world.sandbox, Cloud::Azure) + &fleet::checks(0..100, PROJECT, fleet::REGION);
         let alone = quick(1000..1020).await;
         world.sandbox.inject(Fault::new(Failure::Throttled(Duration::from_secs(60))).path(PROJECT).writes());
         world.submit(&crowd).await;

@@ -20,13 +20,15 @@ use crate::world::id;
 pub async fn starts(repeats: usize) -> Result<()> {
     let deployment = Deployment::start(Cli::start().await, Duration::ZERO).await?;
     let (cli, services) = (&deployment.cli, &deployment.services);
-    cli.sandbox.configure(|settings| settings.operation_time = Duration::ZERO);
+    cli.sandbox.configure(|settings| {
+        (settings.operation_time, settings.roll_time) = (Duration::ZERO, Duration::from_millis(20))
+    });
     let clusters = fleet::oceans(&cli.sandbox, 1) + &fleet::watched(&cli.sandbox, 1);
-    cli.write("fleet.yaml", fleet::checks(0..1, PROJECT, REGION, 443) + &clusters + &fleet::rule());
+    cli.write("fleet.yaml", fleet::checks(0..1, PROJECT, REGION) + &clusters + &fleet::rule());
     deployment.running(1, Run::fleetward(cli, commands::APPLY)).await?;
-    cli.write("fleet.yaml", fleet::checks(1..2, PROJECT, REGION, 443));
+    cli.write("fleet.yaml", fleet::checks(1..2, PROJECT, REGION));
     Run::fleetward(cli, "apply -f fleet.yaml --yes --no-wait").await?;
-    Run::fleetward(cli, "roll OceanCluster/cluster-0 --yes --no-wait").await?;
+    Run::fleetward(cli, "roll cluster-0 --no-wait").await?;
     let table = services.table.lock().clone();
 
     let message = |work| batch([&*Message::encode(1, work)]);
@@ -44,7 +46,7 @@ pub async fn starts(repeats: usize) -> Result<()> {
         *services.calls.lock() = Some(Vec::new());
         // Only the runs of `import` leave it.
         let _ = cli.sandbox.remove(&Object::health_check(PROJECT, REGION, "check-1"));
-        cli.sandbox.configure(|settings| settings.roll_time = Duration::from_millis(20));
+        // The last run's roll ends meanwhile.
         tokio::time::sleep(Duration::from_millis(50)).await;
         cli.sandbox.reset_calls();
     };

@@ -16,9 +16,10 @@ pub const PLAN: &str = "plan -f fleet.yaml --exit-code";
 
 /// Creates `size` health checks in an empty cloud, plans them unchanged, and changes one.
 pub async fn create_plan_change(cli: &Cli, size: usize) -> Result<[Run; 3]> {
-    cli.write("fleet.yaml", fleet::checks(0..size, PROJECT, REGION, 443));
+    let manifests = fleet::checks(0..size, PROJECT, REGION);
+    cli.write("fleet.yaml", &manifests);
     let (create, plan) = (Run::fleetward(cli, APPLY).await?, Run::fleetward(cli, PLAN).await?);
-    cli.write("fleet.yaml", fleet::checks(0..1, PROJECT, REGION, 80) + &fleet::checks(1..size, PROJECT, REGION, 443));
+    cli.write("fleet.yaml", manifests.replacen("checkIntervalSec: 10", "checkIntervalSec: 20", 1));
     Ok([create, plan, Run::fleetward(cli, APPLY).await?])
 }
 
@@ -48,15 +49,14 @@ async fn repeated(cli: &Cli, arguments: &str, repeats: usize) -> Result<Run> {
 pub async fn each(size: usize, repeats: usize) -> Result<Cli> {
     let cli = fleet::cli().await;
     cli.write("fleet.yaml", fleet::mixed(&cli.sandbox, size));
-    cli.write("checks.yaml", fleet::spread(size, 0));
     show(format_args!("{size}: apply, creating"), Run::fleetward(&cli, APPLY).await?);
     let one = "GceHealthCheck/check-0";
-    let reading = [PLAN, APPLY, "sweep", "get", "get -o json", "events", "--help", "export terraform -f checks.yaml"];
+    let reading = [PLAN, APPLY, "sweep", "get", "get -o json", "events", "--help"];
     for arguments in reading.map(String::from).into_iter().chain(["get", "describe"].map(|it| format!("{it} {one}"))) {
         show(format_args!("{size}: {arguments}"), repeated(&cli, &arguments, repeats).await?);
     }
     let changing = ["pause", "resume", "retry", "delete --yes"].map(|verb| format!("{verb} {one}"));
-    for arguments in changing.into_iter().chain((size >= 100).then(|| "roll --yes OceanCluster/cluster-0".into())) {
+    for arguments in changing.into_iter().chain((size >= 100).then(|| "roll cluster-0".into())) {
         show(format_args!("{size}: {arguments}"), Run::fleetward(&cli, &arguments).await?);
     }
     Ok(cli)
@@ -70,7 +70,7 @@ pub async fn foreign(repeats: usize) -> Result<()> {
             let check = json!({"type": "TCP", "tcpHealthCheck": {"port": 80}});
             cli.sandbox.insert(&Object::health_check(PROJECT, REGION, &format!("another-{n}")), check)?;
         }
-        cli.write("fleet.yaml", fleet::checks(0..size, PROJECT, REGION, 443));
+        cli.write("fleet.yaml", fleet::checks(0..size, PROJECT, REGION));
         show(format_args!("{size} among 10,000: create"), Run::fleetward(&cli, APPLY).await?);
         show(format_args!("{size} among 10,000: plan"), repeated(&cli, PLAN, repeats).await?);
     }

@@ -27,8 +27,8 @@ pub fn slow(sandbox: &Sandbox) {
 }
 
 /// Health checks in one region.
-pub fn checks(numbers: Range<usize>, project: &str, region: &str, port: u16) -> String {
-    let spec = format!("project: {project}, region: {region}, port: {port}");
+pub fn checks(numbers: Range<usize>, project: &str, region: &str) -> String {
+    let spec = format!("project: {project}, region: {region}, port: 443, checkIntervalSec: 10");
     numbers.map(|n| manifest(&format!("GceHealthCheck/check-{n}"), &spec)).collect()
 }
 
@@ -60,7 +60,7 @@ fn clusters(sandbox: &Sandbox, count: usize) -> impl Iterator<Item = String> {
 /// Health checks, 100 to a region and four regions to a project, and groups, 200 to a subscription.
 pub fn spread(check_count: usize, group_count: usize) -> String {
     const REGIONS: [&str; 4] = [REGION, "europe-west4", "us-central1", "asia-east1"];
-    let check = |n| checks(n..n + 1, &format!("project-{}", n / 400), REGIONS[n / 100 % 4], 443);
+    let check = |n| checks(n..n + 1, &format!("project-{}", n / 400), REGIONS[n / 100 % 4]);
     (0..check_count).map(check).chain((0..group_count).map(|n| groups(n..n + 1, 1 + n / 200))).collect()
 }
 

@@ -20,12 +20,13 @@ async fn initialised(cli: &Cli, configuration: &str) -> Result<Tofu> {
 }
 
 /// In a region of their own, so that neither tool lists the other's.
-fn checks(first_port: u16) -> String {
+fn checks(first_interval: u32) -> String {
     let check = |n| {
-        let port = if n == 0 { first_port } else { 443 };
+        let interval = if n == 0 { first_interval } else { 10 };
         format!(
             "resource \"google_compute_region_health_check\" \"check_{n}\" {{\n  name = \"check-{n}\"\n  \
-             project = \"{PROJECT}\"\n  region = \"{REGION}0\"\n  tcp_health_check {{ port = {port} }}\n}}\n"
+             project = \"{PROJECT}\"\n  region = \"{REGION}0\"\n  check_interval_sec = {interval}\n  \
+             tcp_health_check {{ port = 443 }}\n}}\n"
         )
     };
     (0..1000).map(check).collect()
@@ -37,10 +38,10 @@ pub async fn gce(repeats: usize) -> Result<()> {
     for _ in 0..repeats {
         let cli = fleet::cli().await;
         ours.push(create_plan_change(&cli, 1000).await?);
-        let tofu = initialised(&cli, &checks(443)).await?;
+        let tofu = initialised(&cli, &checks(10)).await?;
         let run = async |arguments| Run::command(&cli.sandbox, tofu.command(arguments)?).await;
         let (create, plan) = (run(TOFU_APPLY).await?, run(TOFU_PLAN).await?);
-        tofu.write("main.tf", &checks(80))?;
+        tofu.write("main.tf", &checks(20))?;
         theirs.push([create, plan, run(TOFU_APPLY).await?]);
     }
     for (place, what) in ["create 1,000 checks", "plan them", "change one"].into_iter().enumerate() {

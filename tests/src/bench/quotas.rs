@@ -33,7 +33,7 @@ pub fn too_many(sandbox: &Sandbox, cloud: Cloud) -> String {
     sandbox.configure(|settings| settings.quotas = true);
     match cloud {
         Cloud::Azure => fleet::groups(0..900, 1),
-        Cloud::Gce => fleet::checks(0..1800, PROJECT, fleet::REGION, 443),
+        Cloud::Gce => fleet::checks(0..1800, PROJECT, fleet::REGION),
         _ => fleet::oceans(sandbox, 250),
     }
 }
