@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Policies;
-use crate::model::{Address, Kind, Manifest, Problem, Record, ResourceId, Spec};
+use crate::kinds::notifier::MAX_NOTIFIERS;
+use crate::model::{Address, Kind, Labels, Manifest, Name, Problem, Record, ResourceId, Spec};
+use crate::store::Versioned;
 use crate::{Context, Result, records};
 
 /// A manifest error, and the resource that it is in.
@@ -52,67 +54,71 @@ pub(super) async fn claims(context: &Context, moving: Vec<(&ResourceId, Address)
     Ok(faults)
 }
 
-/// References between resources, as they will be once `manifests` are stored.
-pub(super) async fn relations(context: &Context, manifests: &[&Manifest], policies: &Policies) -> Result<Vec<Fault>> {
-    let has = |kind| manifests.iter().any(|manifest| manifest.id.kind == kind);
-    let guarded = manifests.iter().any(|manifest| health_ref(&manifest.spec).is_some());
-    let wanted = [
-        (Kind::OceanCluster, has(Kind::RolloutPolicy)),
-        (Kind::ImportRule, has(Kind::ImportRule)),
-        (Kind::ClusterHealth, guarded),
-    ];
-    let stored = records::list(
-        context,
-        &wanted.into_iter().filter_map(|(kind, needed)| needed.then_some(kind)).collect::<Vec<_>>(),
-    )
-    .await?;
-    let applied: BTreeSet<_> = manifests.iter().map(|manifest| &manifest.id).collect();
-    let others = stored.iter().map(|stored| &stored.value).filter(|record| !applied.contains(&record.id));
-    let all: BTreeMap<_, _> = (others.map(|record| (&record.id, (&record.labels, &record.spec))))
-        .chain(manifests.iter().map(|manifest| (&manifest.id, (&manifest.labels, &manifest.spec))))
-        .collect();
-    let rules: Vec<_> = all
-        .iter()
-        .filter_map(|(id, (_, spec))| if let Spec::ImportRule(rule) = spec { Some((*id, rule)) } else { None })
-        .collect();
-
-    let mut faults = Vec::new();
-    for (id, (labels, spec)) in &all {
-        if let Some((path, name)) = health_ref(spec).filter(|_| applied.contains(id))
-            && !all.contains_key(&ResourceId { kind: Kind::ClusterHealth, name: name.clone() })
-        {
-            faults.push(((*id).clone(), Problem::at(path, format!("there is no ClusterHealth named {name}"))));
-        }
-        let selecting: Vec<_> = policies
-            .selecting(labels)
-            .map(|(name, _)| ResourceId { kind: Kind::RolloutPolicy, name: name.clone() })
-            .collect();
-        if let [one, other, ..] = &selecting[..]
-            && matches!(id.kind, Kind::OceanCluster | Kind::ImportRule)
-            && let Some(culprit) = [*id, one, other].into_iter().find(|culprit| applied.contains(culprit))
-        {
-            faults.push((
-                culprit.clone(),
-                Problem::at("", format!("{id} is selected by both {one} and {other}; a cluster follows one policy")),
-            ));
-        }
-    }
-    for (id, rule) in rules.iter().filter(|(id, _)| applied.contains(id)) {
-        // Spot's import names no project, so an event from the wrong one would import its namesake.
-        let crossed = |other: &&crate::kinds::import_rule::ImportRuleSpec| {
-            (other.r#match.project == rule.r#match.project) != (other.template.account == rule.template.account)
-        };
-        if let Some((other, _)) = rules.iter().find(|(_, other)| crossed(&&***other)) {
-            let message = format!(
-                "a Spot account stands for one project, and {other} pairs this project or this account otherwise"
-            );
-            faults.push(((*id).clone(), Problem::at("match.project", message)));
-        }
-    }
-    Ok(faults)
+/// The resources that others refer to, as they will be once the manifests are stored.
+struct Fleet<'a> {
+    all: BTreeMap<&'a ResourceId, (&'a Labels, &'a Spec)>,
+    /// Those of the manifests. Only they can be blamed.
+    applied: BTreeSet<&'a ResourceId>,
 }
 
-fn health_ref(spec: &Spec) -> Option<(&'static str, &crate::model::Name)> {
+/// Faults in the references between resources.
+pub(super) async fn relations(context: &Context, manifests: &[&Manifest], policies: &Policies) -> Result<Vec<Fault>> {
+    let related = |manifest: &&Manifest| match manifest.id.kind {
+        Kind::RolloutPolicy => Some(Kind::OceanCluster),
+        kind @ (Kind::ImportRule | Kind::Notifier) => Some(kind),
+        _ => None,
+    };
+    let mut kinds: BTreeSet<_> = manifests.iter().filter_map(related).collect();
+    kinds.extend(manifests.iter().any(|manifest| health_ref(&manifest.spec).is_some()).then_some(Kind::ClusterHealth));
+    let stored = records::list(context, &Vec::from_iter(kinds)).await?;
+    let mut all: BTreeMap<_, _> =
+        stored.iter().map(|Versioned { value, .. }| (&value.id, (&value.labels, &value.spec))).collect();
+    all.extend(manifests.iter().map(|manifest| (&manifest.id, (&manifest.labels, &manifest.spec))));
+    let fleet = Fleet { all, applied: manifests.iter().map(|manifest| &manifest.id).collect() };
+    let guards = manifests.iter().filter_map(|manifest| fleet.missing_guard(manifest));
+    let rules = manifests.iter().filter_map(|manifest| fleet.crossed_rule(manifest));
+    let clusters = fleet.all.iter().filter_map(|(id, (labels, _))| fleet.second_policy(id, labels, policies));
+    Ok(guards.chain(rules).chain(clusters).chain(fleet.one_notifier_too_many()).collect())
+}
+
+impl Fleet<'_> {
+    fn missing_guard(&self, manifest: &Manifest) -> Option<Fault> {
+        let (path, name) = health_ref(&manifest.spec)?;
+        let exists = self.all.contains_key(&ResourceId { kind: Kind::ClusterHealth, name: name.clone() });
+        (!exists).then(|| (manifest.id.clone(), Problem::at(path, format!("there is no ClusterHealth named {name}"))))
+    }
+
+    /// Spot's import names no project, so an event from the wrong one would import its namesake.
+    fn crossed_rule(&self, manifest: &Manifest) -> Option<Fault> {
+        let Spec::ImportRule(rule) = &manifest.spec else { return None };
+        let (other, _) = self.all.iter().find(|(_, (_, spec))| {
+            matches!(spec, Spec::ImportRule(other)
+                if (other.r#match.project == rule.r#match.project) != (other.template.account == rule.template.account))
+        })?;
+        let message =
+            format!("a Spot account stands for one project, and {other} pairs this project or this account otherwise");
+        Some((manifest.id.clone(), Problem::at("match.project", message)))
+    }
+
+    /// A rule counts as a cluster, since those that it imports have its labels.
+    fn second_policy(&self, id: &ResourceId, labels: &Labels, policies: &Policies) -> Option<Fault> {
+        let selecting = policies.selecting(labels).filter(|_| matches!(id.kind, Kind::OceanCluster | Kind::ImportRule));
+        let mut selecting = selecting.map(|(name, _)| ResourceId { kind: Kind::RolloutPolicy, name: name.clone() });
+        let (one, other) = (selecting.next()?, selecting.next()?);
+        let culprit = [id, &one, &other].into_iter().find(|culprit| self.applied.contains(culprit))?;
+        let message = format!("{id} is selected by both {one} and {other}; a cluster follows one policy");
+        Some((culprit.clone(), Problem::at("", message)))
+    }
+
+    fn one_notifier_too_many(&self) -> Option<Fault> {
+        let is_notifier = |id: &&&ResourceId| id.kind == Kind::Notifier;
+        self.all.keys().filter(is_notifier).nth(MAX_NOTIFIERS)?;
+        let culprit = self.applied.iter().rfind(is_notifier)?;
+        Some(((*culprit).clone(), Problem::at("", format!("a state can have at most {MAX_NOTIFIERS} notifiers"))))
+    }
+}
+
+fn health_ref(spec: &Spec) -> Option<(&'static str, &Name)> {
     match spec {
         Spec::OceanCluster(spec) => Some(("healthRef", spec.settings.health_ref.as_ref()?)),
         Spec::ImportRule(rule) => Some(("template.healthRef", rule.template.health_ref.as_ref()?)),

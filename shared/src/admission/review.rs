@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
-use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::{Value, json};
 
+use super::change::{Change, change, warning};
 use super::faults;
+use super::preview::{RolloutPreview, preview};
 use super::revise::{Policies, revise};
 use crate::cloud::Class;
-use crate::engine::{Action, Observed, Plan, backoff, observe_scope, plan};
+use crate::engine::{Action, Observed, backoff, observe_scope, plan};
 use crate::function::Invocation;
-use crate::kinds::fields::{FieldChange, differences};
-use crate::model::{Interval, Kind, Manifest, Name, Problem, Record, ResourceId, Scope, Step, SyncState};
+use crate::model::{Kind, Manifest, Problem, Record, ResourceId, Scope};
 use crate::records::{self, Identity};
 use crate::store::Versioned;
 use crate::{Context, Result};
@@ -49,66 +47,6 @@ pub(super) struct Entry {
     pub stored: Option<Box<Versioned<Record>>>,
     /// Whether it needs a turn even if the manifest changes nothing.
     pub stale: bool,
-}
-
-/// What would happen to one resource.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Change {
-    /// Which.
-    pub id: ResourceId,
-    /// What.
-    pub action: ChangeAction,
-    /// Field by field.
-    pub fields: Vec<FieldChange>,
-    /// Whether the cluster would roll.
-    pub rolls: bool,
-    /// Why it rolls, waits, is blocked or has failed.
-    pub note: Option<String>,
-}
-
-/// The sorts of change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum ChangeAction {
-    /// It would be made.
-    Create,
-    /// An existing object would come under management.
-    Adopt,
-    /// It would be changed.
-    Update,
-    /// Something else must change first.
-    Blocked,
-    /// It differs, and its lifecycle says only to warn.
-    Drifted,
-    /// It could not be read, fails validation, or is parked.
-    Failed,
-}
-
-/// The order of one policy's rollout.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RolloutPreview {
-    /// The policy.
-    pub policy: Name,
-    /// The stages that have a change.
-    pub stages: Vec<StagePreview>,
-    /// When the next window opens, if none is open now.
-    pub opens: Option<Timestamp>,
-}
-
-/// One stage of a [`RolloutPreview`].
-#[derive(Clone, Debug, PartialEq)]
-pub struct StagePreview {
-    /// From 1.
-    pub number: usize,
-    /// Its clusters that have a change.
-    pub clusters: Vec<Name>,
-    /// How many change at once.
-    pub max_concurrent: u32,
-    /// How long the next stage waits after it.
-    pub soak: Option<Interval>,
-    /// Those without a `healthRef`, for which the soak is a plain wait.
-    pub unguarded: Vec<Name>,
 }
 
 /// Reviews `manifests`, each of which has passed [`crate::model::Spec::complete`].
@@ -177,7 +115,7 @@ impl Review {
             }
             if let Some(record) = revised {
                 // The plan is of the desired spec, whenever its turn comes, and as a worker will take it in.
-                waiting.extend(record.released.take().map(|_| record.clone()));
+                waiting.extend(record.released.take().map(|_| Record::clone(record)));
                 std::mem::take(&mut record.inbox).into_iter().for_each(|request| record.status.take_in(request, now));
             }
         }
@@ -235,75 +173,4 @@ async fn observe_patiently(context: &Arc<Context>, records: &[&Record]) -> Vec<O
         }
     }
     observed
-}
-
-fn warning(record: &Record, plan: Option<&Plan>) -> Option<String> {
-    match &plan?.action {
-        _ if record.is_paused() => Some("it is paused, so the cloud is neither read nor changed".to_owned()),
-        Action::Report(SyncState::Ready, message) => Some(message.clone()),
-        _ => None,
-    }
-}
-
-/// What to show for a resource that is `after` once applied. `edited` says that its manifest changes the record.
-fn change(before: Option<&Record>, after: &Record, edited: bool, plan: Option<Plan>) -> Option<Change> {
-    let Plan { action, fields, roll, object, .. } = plan.unwrap_or_else(|| Action::Keep.into());
-    let (action, note) = match action {
-        Action::Write(Step::Create) | Action::Settle(_) => (ChangeAction::Create, None),
-        Action::Write(Step::Adopt) => (ChangeAction::Adopt, object.map(|object| format!("takes over {}", object.id))),
-        Action::Write(_) => (ChangeAction::Update, roll.as_ref().map(|roll| roll.reason.clone())),
-        Action::Outwait => (ChangeAction::Create, Some("once the cloud has finished deleting it".to_owned())),
-        Action::Report(SyncState::Blocked, why) => (ChangeAction::Blocked, Some(why)),
-        Action::Report(SyncState::Drifted, why) => (ChangeAction::Drifted, Some(why)),
-        Action::Report(SyncState::Failed, why) | Action::Park(why) => (ChangeAction::Failed, Some(why)),
-        Action::Unseen(error) => (ChangeAction::Failed, Some(error.message)),
-        Action::Rest if !after.is_paused() => (ChangeAction::Failed, Some(after.status.message.clone())),
-        _ if !edited => return None,
-        // Only the record changes.
-        _ => {
-            let action = if before.is_some() { ChangeAction::Update } else { ChangeAction::Create };
-            let fields = differences(&before.map(declaration).unwrap_or_default(), &declaration(after));
-            let note = after.spec.cloud().map(|_| "only in Fleetward's state; nothing changes in the cloud".to_owned());
-            return Some(Change { id: after.id.clone(), action, fields, rolls: false, note });
-        }
-    };
-    Some(Change { id: after.id.clone(), action, fields, rolls: roll.is_some(), note })
-}
-
-/// A record's spec, with its labels beside the fields.
-fn declaration(record: &Record) -> Value {
-    let mut declared = record.spec.to_value();
-    if !record.labels.is_empty() {
-        declared["metadata"] = json!({"labels": record.labels});
-    }
-    declared
-}
-
-fn preview(
-    policy: &Name,
-    spec: &crate::kinds::rollout_policy::RolloutPolicySpec,
-    waiting: &[Box<Record>],
-    now: Timestamp,
-) -> Option<RolloutPreview> {
-    let stage = |(place, stage): (usize, &crate::kinds::rollout_policy::Stage)| {
-        let members = waiting
-            .iter()
-            .filter(|record| record.rollout.as_ref() == Some(policy) && spec.place_of(&record.labels) == place);
-        let unguarded =
-            members.clone().filter(|record| record.spec.ocean().is_some_and(|spec| spec.settings.health_ref.is_none()));
-        let preview = StagePreview {
-            number: place + 1,
-            clusters: members.map(|record| record.id.name.clone()).collect(),
-            max_concurrent: stage.limit(),
-            soak: stage.soak,
-            unguarded: unguarded.map(|record| record.id.name.clone()).collect(),
-        };
-        (!preview.clusters.is_empty()).then_some(preview)
-    };
-    let stages: Vec<_> = spec.stages.iter().enumerate().filter_map(stage).collect();
-    (!stages.is_empty()).then(|| RolloutPreview {
-        policy: policy.clone(),
-        stages,
-        opens: spec.next_opening(now).filter(|opens| *opens > now),
-    })
 }

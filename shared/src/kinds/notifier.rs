@@ -8,6 +8,9 @@ use crate::events::{Event, Reason};
 use crate::model::{Labels, Problem, is_default, matches_labels};
 use crate::secrets::SecretRef;
 
+/// One write holds a digest for each notifier, and the removal of at least ten events.
+pub const MAX_NOTIFIERS: usize = crate::store::MAX_WRITES - 10;
+
 /// Posts events to a URL.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -154,6 +154,7 @@ async fn fields_that_cannot_change_and_double_claims_are_errors_at_plan_time() {
         ([named_check("a", "name: x"), named_check("b", "name: x")].concat(), "GceHealthCheck/a names"),
         (group("name: PROD").replace("name: prod", "name: twin"), "AzureResourceGroup/prod names"),
         (web("healthRef: nowhere"), "no ClusterHealth named nowhere"),
+        ((0..91).map(|n| manifest(&format!("Notifier/n{n}"), "url: {env: URL}")).collect(), "at most 90 notifiers"),
     ] {
         let faults = world.plan(&yaml).await.faults;
         assert!(faults.len() == 1 && faults[0].1.message.contains(said), "{said}: {faults:?}");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fleetward_shared::events::Event;
 use fleetward_shared::function::Invocation;
+use fleetward_shared::kinds::notifier::MAX_NOTIFIERS;
 use fleetward_shared::model::Name;
 use fleetward_shared::records::MAX_CONFLICTS;
 use fleetward_shared::store::{Expect, Key, MAX_WRITES, StoreError, Versioned, Write};
@@ -11,9 +12,6 @@ use fleetward_shared::{Context, Error, Result};
 
 use super::digest::Digest;
 use super::{MAX_HOLD, Notifiers, Pace, QUIET};
-
-/// One write holds a digest for each notifier, and the removal of at least ten events.
-const MAX_NOTIFIERS: usize = MAX_WRITES - 10;
 
 /// An event, and its place in the outbox.
 struct Waiting {
