@@ -55,6 +55,8 @@ async fn update(
         // Once the update is made there is no difference left to show that a roll is owed, so that is stored first.
         if let Some((roll, applied)) = plan.roll.clone().zip(status.applied.as_ref()) {
             status.roll.keep_way_back(applied, &plan.fields);
+            // What was forced for an earlier spec is not forced for this one.
+            status.roll.owed.iter_mut().for_each(|earlier| earlier.force = false);
             status.roll.ask(roll, now);
             status.roll.due.take_if(|_| status.roll.running.is_none());
         }

@@ -214,7 +214,7 @@ fn announce_drift(turn: &mut Turn, plan: &Plan) {
         return;
     }
     let message = match plan.action {
-        Action::Write(Step::Update) => format!("drifted: {}", FieldChange::list(&plan.fields)),
+        Action::Write(Step::Update) => format!("drifted: {}", FieldChange::findings(&plan.fields)),
         Action::Write(Step::Create) | Action::Settle(_) => "drifted: the object is gone".to_owned(),
         _ => return,
     };

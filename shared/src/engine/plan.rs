@@ -161,11 +161,7 @@ fn observation(spec: &dyn CloudSpec, object: Option<&Object>, fields: &[FieldCha
     let finding = match object {
         None => format!("{} does not exist", spec.address()),
         Some(_) if fields.is_empty() => return Action::Keep,
-        Some(_) => {
-            let differences: Vec<_> =
-                fields.iter().map(|field| format!("{} is {}, not {}", field.path, field.from, field.to)).collect();
-            differences.join("; ")
-        }
+        Some(_) => FieldChange::findings(fields),
     };
     let strict = spec.controls().lifecycle == Lifecycle::ExistsAndValidates;
     Action::Report(if strict { SyncState::Failed } else { SyncState::Drifted }, finding)

@@ -99,7 +99,7 @@ impl super::Plan<'_> {
         match &self.action {
             // A failure that passes is the next scan's business; one that stays must show.
             Action::Unseen(error) => {
-                matches!(error.class, Class::Denied | Class::SignIn | Class::Blocked)
+                matches!(error.class, Class::Denied | Class::SignIn | Class::Blocked | Class::Permanent)
                     && status.state == SyncState::Ready
             }
             Action::Keep | Action::Report(..) | Action::Park(_) | Action::Rest => {

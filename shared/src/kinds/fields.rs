@@ -38,6 +38,15 @@ impl FieldChange {
         self.path.split('.').next().unwrap_or_default()
     }
 
+    /// What `changes` would mend, for a message.
+    pub fn findings(changes: &[Self]) -> String {
+        changes
+            .iter()
+            .map(|Self { path, from, to }| format!("{path} is {from}, not {to}"))
+            .collect::<Vec<_>>()
+            .join("; ")
+    }
+
     /// The paths of `changes`, for a message.
     pub fn list(changes: &[Self]) -> String {
         changes.iter().map(|change| &*change.path).collect::<Vec<_>>().join(", ")

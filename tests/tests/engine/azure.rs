@@ -202,3 +202,13 @@ async fn a_deletion_whose_link_only_ever_fails_is_followed_by_reading_the_group(
         assert_eq!(methods(&world), ["PUT", "DELETE"], "{code}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_group_whose_subscription_has_gone_does_not_go_on_reading_ready() {
+    let world = World::default();
+    world.converge(&group("")).await;
+    world.sandbox.configure(|settings| _ = settings.missing.insert(SUBSCRIPTION.into()));
+    assert_stands(&world.sweep().await[0], Phase::Failed, &["SubscriptionNotFound"]);
+    world.sandbox.configure(|settings| settings.missing.clear());
+    assert_stands(&world.sweep().await[0], Phase::Ready, &[]);
+}

@@ -98,7 +98,7 @@ async fn the_schedule_alone_repairs_drift_and_deletion() {
     world.pass(400).await;
     assert_eq!(json!(world.record(CHECK).await.status.id), cloud(&world, &the_check())["id"]);
     let drift: Vec<_> = world.events(CHECK, Reason::Drift).await.into_iter().map(|event| event.message).collect();
-    assert_eq!(drift, ["drifted: checkIntervalSec", "drifted: the object is gone"]);
+    assert_eq!(drift, ["drifted: checkIntervalSec is 60, not 10", "drifted: the object is gone"]);
 }
 
 #[tokio::test(start_paused = true)]

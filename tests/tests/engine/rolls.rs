@@ -283,3 +283,15 @@ async fn an_update_that_lands_late_does_not_undo_the_next_under_its_roll() {
     assert_eq!(cloud(&world, &the_cluster())["compute"]["instanceTypes"]["whitelist"], json!(["c"]));
     assert_eq!(rolls(&world), ["IN_PROGRESS"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_new_change_does_not_inherit_the_force_of_a_roll_that_was_owed_before_it() {
+    let world = world_with(&guarded("a"), 600).await;
+    world.sandbox.start_roll(&the_cluster(), "by hand").unwrap();
+    world.sandbox.break_part(&gke("web"), "deployment/kube-system/coredns").unwrap();
+    operate::roll(&world.context, &id(WEB), Vec::new(), true).await.unwrap();
+    world.pass(30).await;
+    assert_stands(&world.apply(&guarded("b")).await[1], Phase::Blocked, &["waits for good health"]);
+    world.pass(3600).await;
+    assert_eq!(requests(&world).len(), 0);
+}
