@@ -35,7 +35,7 @@ pub async fn serve_queue(function: impl Function) -> Result<(), Error> {
         response.set_failures(failed.map(|(record, _)| record.message_id.clone().unwrap_or_default()));
         Ok::<_, Error>(response)
     };
-    Runtime::new(service_fn(|event| handle(event))).run().await
+    Runtime::new(service_fn(&handle)).run().await
 }
 
 /// Serves a schedule, whose events say nothing.
@@ -47,7 +47,7 @@ pub async fn serve_schedule(tick: impl AsyncFn(&Invocation) -> crate::Result<()>
         publish_metrics(&context);
         outcome.map_err(|error| error.to_string())
     };
-    Runtime::new(service_fn(|event| handle(event))).run().await
+    Runtime::new(service_fn(&handle)).run().await
 }
 
 /// Starts logging JSON, and returns the context of the deployment. It makes no call.

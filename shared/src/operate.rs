@@ -77,7 +77,7 @@ pub async fn pause(context: &Arc<Context>, id: &ResourceId) -> Result<()> {
     .await
 }
 
-/// Ends a pause, and the halt of the rollout that the resource is, or is part of.
+/// Ends a pause; or else the halt of the rollout that the resource is, or is part of; or else accepts a failed roll.
 pub async fn resume(context: &Arc<Context>, id: &ResourceId) -> Result<()> {
     let mut halted_policy = None;
     request(context, id, "resumed", |record| {
@@ -85,6 +85,9 @@ pub async fn resume(context: &Arc<Context>, id: &ResourceId) -> Result<()> {
             return Err(format!("{id} cannot be resumed: it is never paused"));
         }
         halted_policy = record.rollout.clone().filter(|_| !record.is_paused());
+        if !record.is_paused() && record.rollout.is_none() && record.status.roll.failure().is_some() {
+            record.ask(Request::AcceptRoll);
+        }
         record.held = false;
         record.generation += u64::from(record.is_paused());
         for controls in record.released.iter_mut().chain([&mut record.spec]).filter_map(|spec| spec.controls_mut()) {

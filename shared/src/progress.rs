@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::kinds::ocean::{Obstacle, Waiting};
-use crate::model::{Kind, Name, Phase, Record, ResourceId};
+use crate::model::{Health, Kind, Name, Phase, Record, ResourceId};
 use crate::{Context, Result, records};
 
 /// A soak or a closed window that ends within this is simply waited out.
@@ -67,7 +67,10 @@ pub async fn standings(context: &Context, ids: &[ResourceId]) -> Result<Vec<Stan
         let mut outlook = own_outlook(record, phase, now);
         if let Some(verdict) = Kind::HEALTH.contains(&id.kind).then(|| verdicts.next()).flatten() {
             (phase, outlook, message) = match verdict.checked {
-                Some(_) => (Phase::Ready, Outlook::Settled, verdict.health.to_string()),
+                Some(_) if verdict.health == Health::Healthy => {
+                    (Phase::Ready, Outlook::Settled, verdict.health.to_string())
+                }
+                Some(_) => (Phase::Ready, Outlook::Settled, format!("{}: {}", verdict.health, verdict.message)),
                 None => (Phase::Pending, Outlook::Busy, "waiting for its first verdict".to_owned()),
             };
         }

@@ -3,9 +3,13 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Policies;
 use crate::engine::{Action, Plan};
 use crate::kinds::fields::{FieldChange, differences};
-use crate::model::{Record, ResourceId, Step, SyncState};
+use crate::model::{Kind, Record, ResourceId, Step, SyncState};
+
+/// The parts of a manifest that no cloud has, and that go on mattering after the apply.
+const OWN_FIELDS: [&str; 7] = ["metadata", "lifecycle", "paused", "protected", "shared", "healthRef", "updatePolicy"];
 
 /// What would happen to one resource.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +46,20 @@ pub enum ChangeAction {
 }
 
 /// What the user should know of a resource, though it changes nothing.
-pub(super) fn warning(record: &Record, plan: Option<&Plan>) -> Option<String> {
+pub(super) fn warning(
+    before: Option<&Record>,
+    record: &Record,
+    plan: Option<&Plan>,
+    policies: &Policies,
+) -> Option<String> {
+    let policy_of = |record: &Record| Some(policies.selecting(&record.labels).next()?.0.clone());
+    let left =
+        before.filter(|_| record.id.kind == Kind::OceanCluster && policy_of(record).is_none()).and_then(policy_of);
+    if let Some(policy) = left {
+        return Some(format!(
+            "its labels take it out of RolloutPolicy/{policy}, so its changes no longer wait their turn"
+        ));
+    }
     match &plan?.action {
         _ if record.is_paused() => Some("it is paused, so the cloud is neither read nor changed".to_owned()),
         Action::Report(SyncState::Ready, message) => Some(message.clone()),
@@ -52,7 +69,7 @@ pub(super) fn warning(record: &Record, plan: Option<&Plan>) -> Option<String> {
 
 /// What to show for a resource that is `after` once applied. `edited` says that its manifest changes the record.
 pub(super) fn change(before: Option<&Record>, after: &Record, edited: bool, plan: Option<Plan>) -> Option<Change> {
-    let Plan { action, fields, roll, object, .. } = plan.unwrap_or_else(|| Action::Keep.into());
+    let Plan { action, mut fields, roll, object, .. } = plan.unwrap_or_else(|| Action::Keep.into());
     let (action, note) = match action {
         Action::Write(Step::Create) | Action::Settle(_) => (ChangeAction::Create, None),
         Action::Write(Step::Adopt) => (ChangeAction::Adopt, object.map(|object| format!("takes over {}", object.id))),
@@ -69,9 +86,13 @@ pub(super) fn change(before: Option<&Record>, after: &Record, edited: bool, plan
             let action = if before.is_some() { ChangeAction::Update } else { ChangeAction::Create };
             let fields = differences(&before.map(declaration).unwrap_or_default(), &declaration(after));
             let note = after.spec.cloud().map(|_| "only in Fleetward's state; nothing changes in the cloud".to_owned());
-            return Some(Change { id: after.id.clone(), action, fields, rolls: false, note });
+            return (!fields.is_empty()).then(|| Change { id: after.id.clone(), action, fields, rolls: false, note });
         }
     };
+    if let Some(before) = before.filter(|_| edited) {
+        let declared = differences(&declaration(before), &declaration(after));
+        fields.extend(declared.into_iter().filter(|field| OWN_FIELDS.contains(&field.root())));
+    }
     Some(Change { id: after.id.clone(), action, fields, rolls: roll.is_some(), note })
 }
 

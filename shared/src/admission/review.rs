@@ -114,8 +114,11 @@ impl Review {
                     .map(|stored| Box::new(stored.value.clone()));
             }
             if let Some(record) = revised {
+                // A rollback keeps to no order of stages.
+                let in_order = record.released.is_some() && !record.is_waiting_to_roll_back();
+                waiting.extend(in_order.then(|| Record::clone(record)));
                 // The plan is of the desired spec, whenever its turn comes, and as a worker will take it in.
-                waiting.extend(record.released.take().map(|_| Record::clone(record)));
+                record.released = None;
                 std::mem::take(&mut record.inbox).into_iter().for_each(|request| record.status.take_in(request, now));
             }
         }
@@ -126,7 +129,7 @@ impl Review {
         for (place, record) in (0..self.entries.len()).filter_map(|place| Some((place, after(place)?))) {
             scopes.entry(record.spec.address().map(|address| address.scope)).or_default().push((place, record));
         }
-        let (entries, edited) = (&self.entries, &edited);
+        let (entries, edited, policies) = (&self.entries, &edited, &self.policies);
         let judging = scopes.values().map(|members| async move {
             let observed =
                 observe_patiently(context, &members.iter().map(|(_, record)| *record).collect::<Vec<_>>()).await;
@@ -136,7 +139,7 @@ impl Review {
                 let stale = plan.as_ref().zip(record.spec.cloud()).is_some_and(|(plan, spec)| {
                     matches!(plan.action, Action::Unseen(_)) || plan.would_change(spec, &record.status)
                 });
-                let warning = warning(record, plan.as_ref());
+                let warning = warning(before, record, plan.as_ref(), policies);
                 (place, stale, change(before, record, edited[place], plan), warning)
             };
             members.iter().copied().zip(observed).map(judge).collect::<Vec<_>>()

@@ -110,7 +110,10 @@ impl Call<'_> {
         let response = match tokio::time::timeout(left, context.clouds.transport.send(request)).await {
             Ok(Ok(response)) => response,
             Ok(Err(error)) => {
-                return Err(CloudError { uncertain: error.sent, ..CloudError::new(Class::Retry, error.cause) });
+                return Err(CloudError {
+                    uncertain: error.sent,
+                    ..CloudError::new(Class::Retry, format!("{}: {error}", self.url.origin().ascii_serialization()))
+                });
             }
             Err(_) => {
                 return Err(CloudError::uncertain(format!("{} did not answer in {} s", self.api, left.as_secs())));

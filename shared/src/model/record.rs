@@ -90,6 +90,8 @@ pub enum Request {
     Roll(RollRequest),
     /// Stop the running roll, and owe none.
     StopRoll,
+    /// Accept that the last roll failed or was stopped.
+    AcceptRoll,
     /// The rollout is over, and its spec is now the good one.
     RolloutFinished,
     /// An audit event said that the GKE cluster was created (true) or deleted (false).

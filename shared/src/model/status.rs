@@ -139,6 +139,7 @@ impl Status {
             }
             Request::Roll(request) => self.roll.ask(request, now),
             Request::StopRoll => self.roll.stop(now),
+            Request::AcceptRoll => self.roll.accepted |= self.roll.failure().is_some(),
             Request::RolloutFinished => self.roll.good = None,
             Request::GkeCluster(exists) => {
                 let (status, reason, message) = match exists {

@@ -196,6 +196,7 @@ async fn a_failed_roll_halts_and_resume_tries_it_again_and_goes_on() {
 async fn a_rollback_keeps_to_max_concurrent() {
     let fleet = Fleet::new(&[("prod", 6, "maxConcurrent: 2, soak: 1h")], "", false).await;
     fleet.world.apply(&fleet.yaml("whitelist: [bad]")).await;
+    assert_eq!(fleet.world.plan(&fleet.yaml("whitelist: [good]")).await.rollouts, [], "it promises no soak");
     fleet.world.converge(&fleet.yaml("whitelist: [good]")).await;
     assert_eq!((fleet.rolls()["prod"].len(), most_at_once(&fleet.rolls()["prod"])), (12, 2));
 }
@@ -297,4 +298,25 @@ async fn a_cluster_selected_by_two_policies_is_a_manifest_error() {
     let fleet = Fleet::new(&[("prod", 1, "")], "", false).await;
     let faults = fleet.world.plan(&manifest("RolloutPolicy/all", "stages: [{selector: {}}]")).await.faults;
     assert!(faults[0].1.message.contains("OceanCluster/prod-0 is selected by both"), "{faults:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_plan_shows_a_label_that_takes_a_cluster_out_of_its_policy() {
+    let fleet = Fleet::new(&[("canary", 1, ""), ("prod", 1, "")], "", false).await;
+    let review = fleet.world.plan(&fleet.yaml("whitelist: [new]").replacen("ring: prod", "ring: prd", 1)).await;
+    let paths: Vec<_> = review.changes[0].fields.iter().map(|field| &*field.path).collect();
+    assert_eq!(paths, ["whitelist", "metadata.labels.ring"]);
+    assert!(review.warnings[0].1.contains("out of RolloutPolicy/rings"), "{:?}", review.warnings);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_halt_holds_back_a_roll_by_hand_unless_it_is_forced() {
+    let fleet = Fleet::new(&[("canary", 1, ""), ("prod", 1, "")], "", false).await;
+    fleet.world.sandbox.edit_gke_cluster(&gke("canary-0"), |cluster| cluster.rolls_fail = true).unwrap();
+    fleet.world.apply(&fleet.yaml("whitelist: [new]")).await;
+    for force in [false, true] {
+        operate::roll(&fleet.world.context, &id("OceanCluster/prod-0"), Vec::new(), force).await.unwrap();
+        fleet.world.pass(900).await;
+        assert_eq!((fleet.rolls().contains_key("prod"), fleet.whitelist("prod-0")), (force, json!("good")));
+    }
 }

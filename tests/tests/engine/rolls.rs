@@ -295,3 +295,18 @@ async fn a_new_change_does_not_inherit_the_force_of_a_roll_that_was_owed_before_
     world.pass(3600).await;
     assert_eq!(requests(&world).len(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn resume_accepts_a_stopped_roll_but_not_the_next_failure() {
+    let world = world_with(&typed("a"), 600).await;
+    world.submit(&typed("b")).await;
+    until_rolling(&world).await;
+    operate::stop_roll(&world.context, &id(WEB)).await.unwrap();
+    assert_stands(&world.standing(WEB).await, Phase::Failed, &["fleetward resume"]);
+    operate::resume(&world.context, &id(WEB)).await.unwrap();
+    assert_stands(&world.standing(WEB).await, Phase::Ready, &[]);
+    assert_at_rest(&world, &typed("b")).await;
+    world.sandbox.edit_gke_cluster(&gke("web"), |cluster| cluster.rolls_fail = true).unwrap();
+    assert_stands(&world.apply(&typed("c")).await[0], Phase::Failed, &["failed"]);
+    assert_eq!(rolls(&world), ["STOPPED", "FAILED"]);
+}

@@ -163,7 +163,7 @@ impl CloudSpec for GceHealthCheckSpec {
             changes.iter().find(|change| DISRUPTIVE.contains(&&*change.path) && !self.allow_disruptive_changes)?;
         Some(format!(
             "changing {path} of a live health check from {from} to {to} can fail every backend; \
-             set allowDisruptiveChanges: true to go ahead"
+             set allowDisruptiveChanges: true to go ahead, or {path}: {from} to keep it"
         ))
     }
 }

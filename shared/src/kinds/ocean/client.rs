@@ -71,8 +71,12 @@ impl Client for OceanClusterSpec {
     async fn draft(&self, invocation: &Invocation, _: &str, token: &str) -> Result<Value, CloudError> {
         let (spot, step) = (self.spot(invocation), "import the GKE cluster");
         let query = [("clusterName", &*self.cluster_name), ("location", &self.location)];
-        let mut item: Value =
-            spot.item(step, Method::POST, &["cluster", "gke", "import"], &query, Some(json!({}))).await?;
+        let hint = "check clusterName and location, and that the account is connected to the cluster's project";
+        let imported = spot.item(step, Method::POST, &["cluster", "gke", "import"], &query, Some(json!({}))).await;
+        let mut item: Value = imported.map_err(|error| match error.code == "GENERAL_ERROR" {
+            true => CloudError { message: format!("{error}; {hint}"), ..error },
+            false => error,
+        })?;
         match item.get_mut("cluster").map(Value::take).filter(|cluster| cluster["compute"].is_object()) {
             Some(imported) => Ok(self.overlay(imported, token)),
             None => Err(spot.unusable(step, "it holds no cluster")),

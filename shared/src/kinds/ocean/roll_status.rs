@@ -39,6 +39,8 @@ pub struct RollStatus {
     pub due: Option<Timestamp>,
     /// Failed calls in a row.
     pub failures: u32,
+    /// A person has accepted how the last one ended.
+    pub accepted: bool,
     /// What Spot last said against starting it.
     pub refusal: Option<String>,
 }
@@ -160,6 +162,7 @@ impl RollStatus {
             }
         }
         (self.owed, self.waiting, self.due, self.failures) = (Some(request), None, Some(now), 0);
+        self.accepted = false;
     }
 
     /// Asks again for a roll that was refused, failed or stopped.
@@ -201,9 +204,9 @@ impl RollStatus {
         self.owed.is_some() || self.running.is_some()
     }
 
-    /// The last roll, if it ended badly and none has been asked for since.
+    /// The last roll, if it ended badly, that was not accepted, and none has been asked for since.
     pub fn failure(&self) -> Option<&EndedRoll> {
-        self.last.as_ref().filter(|last| !last.result.is_success() && !self.is_busy())
+        self.last.as_ref().filter(|last| !last.result.is_success() && !self.is_busy() && !self.accepted)
     }
 
     /// What the rolls make of the cluster's phase, unless all is quiet.
@@ -222,10 +225,10 @@ impl RollStatus {
                 Obstacle::Refusal => (Phase::Failed, message.clone()),
             },
             (None, Some(owed), None) => (Phase::Working, format!("a roll is owed: {}", owed.reason)),
-            (None, None, _) => match self.last.as_ref()? {
-                last if last.result.is_success() => return None,
-                last => (Phase::Failed, format!("{}; `fleetward retry` rolls again", last.message)),
-            },
+            (None, None, _) => {
+                let remedy = "`fleetward retry` rolls again, and `fleetward resume` goes on";
+                (Phase::Failed, format!("{}; {remedy}", self.failure()?.message))
+            }
         })
     }
 }

@@ -114,6 +114,7 @@ impl CloudSpec for OceanClusterSpec {
         vec![
             ("clusterName", Some(&self.cluster_name)),
             ("location", Some(&self.location)),
+            ("name", self.name.as_deref()),
             ("account", self.settings.account.as_deref()),
             ("id", self.id.as_deref()),
             (CONTROLLER_ID, self.controller_cluster_id.as_deref()),

@@ -24,7 +24,7 @@ pub struct OceanClusterSpec {
     /// Its zone or region. Cannot be changed.
     #[schemars(regex(pattern = r"^[a-z][a-z0-9-]{0,62}$"))]
     pub location: String,
-    /// The name in Ocean, set at creation. Default `metadata.name`.
+    /// The name in Ocean, set at creation. Default `metadata.name`. Cannot be changed.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1, max = 253))]
     pub name: Option<String>,
