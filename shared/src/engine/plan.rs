@@ -101,6 +101,12 @@ pub fn plan<'a>(record: &Record, observed: &'a Observed, owner: &str, settling: 
     };
     let action = match action {
         Action::Write(_) if status.parked => Action::Rest,
+        Action::Write(Step::Create | Step::Adopt | Step::Update)
+            if !status.deleting
+                && let Some(why) = spec.contradiction(object) =>
+        {
+            Action::Report(SyncState::Failed, why)
+        }
         Action::Write(step) if status.writes >= MAX_WRITES && step != Step::Delete => Action::Park(match step {
             Step::Update => format!("{} did not stick after {MAX_WRITES} accepted writes", FieldChange::list(&fields)),
             _ => format!("the {step} was accepted {MAX_WRITES} times and never showed"),

@@ -93,6 +93,11 @@ pub trait CloudSpec: Client {
     /// Where `object` differs from the spec.
     fn diff(&self, object: &Object, status: &Status) -> Vec<FieldChange>;
 
+    /// Why the cloud would refuse the spec, given what it leaves to `object`, or to the defaults if there is none yet.
+    fn contradiction(&self, _object: Option<&Object>) -> Option<String> {
+        None
+    }
+
     /// Why `changes` may not be made.
     fn objection(&self, changes: &[FieldChange]) -> Option<String> {
         let fixed = self.fixed();

@@ -239,3 +239,18 @@ async fn a_closed_gke_endpoint_is_named_with_its_remedy() {
         assert!(format!("{verdicts:?}").contains(said), "{verdicts:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_that_is_left_above_the_interval_fails_the_plan_and_is_never_sent() {
+    let world = World::default();
+    let refused = async |spec, words| {
+        let change = world.plan(&check(spec)).await.changes.remove(0);
+        assert_eq!((change.action, change.note.as_deref()), (ChangeAction::Failed, Some(words)));
+        assert_stands(&world.apply(&check(spec)).await[0], Phase::Failed, &[words]);
+    };
+    refused("checkIntervalSec: 2", "timeoutSec 5 would be above checkIntervalSec 2; set both").await;
+    world.converge(&check("checkIntervalSec: 20, timeoutSec: 15")).await;
+    refused("checkIntervalSec: 10", "timeoutSec 15 would be above checkIntervalSec 10; set both").await;
+    world.converge(&check("timeoutSec: 20")).await;
+    assert_eq!(world.sandbox.calls().iter().filter(|call| call.status == 400).count(), 0);
+}

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
+use super::spec::DEFAULT_SECONDS;
 use super::{GceHealthCheckSpec, PortSpecification, Protocol};
 use crate::kinds::fields::{FieldChange, Fields};
 use crate::kinds::{CloudSpec, Edit, Object};
@@ -156,6 +157,17 @@ impl CloudSpec for GceHealthCheckSpec {
                 .map(|text| FieldChange::new("description", actual.clone(), text)),
         );
         changes
+    }
+
+    fn contradiction(&self, object: Option<&Object>) -> Option<String> {
+        let seconds = |name: &str, declared: Field<u32>| {
+            let kept = object.filter(|_| declared.is_omitted()).and_then(|object| object.fields[name].as_u64());
+            kept.unwrap_or(declared.get().copied().unwrap_or(DEFAULT_SECONDS).into())
+        };
+        let timeout = seconds("timeoutSec", self.timeout_sec);
+        let interval = seconds("checkIntervalSec", self.check_interval_sec);
+        (timeout > interval)
+            .then(|| format!("timeoutSec {timeout} would be above checkIntervalSec {interval}; set both"))
     }
 
     fn objection(&self, changes: &[FieldChange]) -> Option<String> {

@@ -8,7 +8,7 @@ use crate::kinds::Declared;
 use crate::model::{Controls, Field, Name, Problem, is_default};
 
 /// What a cleared `checkIntervalSec` or `timeoutSec` becomes.
-const DEFAULT_SECONDS: u32 = 5;
+pub(super) const DEFAULT_SECONDS: u32 = 5;
 
 /// A regional health check on Google Compute Engine.
 #[serde_with::apply(Field => #[serde(default, skip_serializing_if = "Field::is_omitted")])]
