@@ -61,8 +61,12 @@ struct Fleet<'a> {
     applied: BTreeSet<&'a ResourceId>,
 }
 
-/// Faults in the references between resources.
-pub(super) async fn relations(context: &Context, manifests: &[&Manifest], policies: &Policies) -> Result<Vec<Fault>> {
+/// Faults in the references between resources, and warnings of them.
+pub(super) async fn relations(
+    context: &Context,
+    manifests: &[&Manifest],
+    policies: &Policies,
+) -> Result<(Vec<Fault>, Vec<(ResourceId, String)>)> {
     let related = |manifest: &&Manifest| match manifest.id.kind {
         Kind::RolloutPolicy => Some(Kind::OceanCluster),
         kind @ (Kind::ImportRule | Kind::Notifier) => Some(kind),
@@ -78,7 +82,8 @@ pub(super) async fn relations(context: &Context, manifests: &[&Manifest], polici
     let guards = manifests.iter().filter_map(|manifest| fleet.missing_guard(manifest));
     let rules = manifests.iter().filter_map(|manifest| fleet.crossed_rule(manifest));
     let clusters = fleet.all.iter().filter_map(|(id, (labels, _))| fleet.second_policy(id, labels, policies));
-    Ok(guards.chain(rules).chain(clusters).chain(fleet.one_notifier_too_many()).collect())
+    let faults = guards.chain(rules).chain(clusters).chain(fleet.one_notifier_too_many()).collect();
+    Ok((faults, manifests.iter().filter_map(|manifest| fleet.empty_stage(manifest)).collect()))
 }
 
 impl Fleet<'_> {
@@ -108,6 +113,15 @@ impl Fleet<'_> {
         let culprit = [id, &one, &other].into_iter().find(|culprit| self.applied.contains(culprit))?;
         let message = format!("{id} is selected by both {one} and {other}; a cluster follows one policy");
         Some((culprit.clone(), Problem::at("", message)))
+    }
+
+    /// A slip in a canary's selector would let production go first.
+    fn empty_stage(&self, manifest: &Manifest) -> Option<(ResourceId, String)> {
+        let Spec::RolloutPolicy(policy) = &manifest.spec else { return None };
+        let clusters = self.all.iter().filter(|(id, _)| matches!(id.kind, Kind::OceanCluster | Kind::ImportRule));
+        let filled: BTreeSet<_> = clusters.filter_map(|(_, (labels, _))| policy.stage_of(labels)).collect();
+        let number = 1 + (0..policy.stages.len()).find(|place| !filled.contains(place))?;
+        Some((manifest.id.clone(), format!("stage {number} selects no cluster, so rollouts pass over it")))
     }
 
     fn one_notifier_too_many(&self) -> Option<Fault> {

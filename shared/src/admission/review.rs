@@ -83,7 +83,7 @@ pub async fn review(context: &Arc<Context>, manifests: Vec<Manifest>) -> Result<
             .map(|address| (&manifest.id, address))
     });
     let manifests: Vec<_> = review.entries.iter().map(|entry| &entry.manifest).collect();
-    let (claims, relations) = futures::try_join!(
+    let (claims, (relations, warnings)) = futures::try_join!(
         faults::claims(context, moving.collect()),
         faults::relations(context, &manifests, &review.policies)
     )?;
@@ -91,6 +91,7 @@ pub async fn review(context: &Arc<Context>, manifests: Vec<Manifest>) -> Result<
     if !review.faults.is_empty() {
         return Ok(Review { faults: review.faults, ..Review::default() });
     }
+    review.warnings = warnings;
     review.compare_with_clouds(context, revised, &owner.unwrap_or_default()).await;
     Ok(review)
 }

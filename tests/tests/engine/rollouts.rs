@@ -320,3 +320,11 @@ async fn a_halt_holds_back_a_roll_by_hand_unless_it_is_forced() {
         assert_eq!((fleet.rolls().contains_key("prod"), fleet.whitelist("prod-0")), (force, json!("good")));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_plan_warns_of_a_stage_that_selects_no_cluster() {
+    let fleet = Fleet::new(&[("canary", 1, ""), ("prod", 1, "")], "", false).await;
+    assert_eq!(fleet.world.plan(&fleet.policy).await.warnings, []);
+    let warnings = fleet.world.plan(&fleet.policy.replace("canary", "canery")).await.warnings;
+    assert_eq!(warnings, [(id(POLICY), "stage 1 selects no cluster, so rollouts pass over it".to_owned())]);
+}
