@@ -22,6 +22,11 @@ pub enum Exit {
     Interrupted = 130,
 }
 
+/// A command line that parses, and still does not say what to do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
 impl Exit {
     /// Prints `error` on standard error, and gives its code.
     pub fn report(error: &anyhow::Error) -> Self {
@@ -32,7 +37,7 @@ impl Exit {
         let text = format!("{error:#}");
         let lines: Vec<_> = text.lines().map(output::harmless).collect();
         output::note(format_args!("{} {}", paint(BAD, "error:"), lines.join("\n  ")));
-        Self::Failure
+        if error.is::<Usage>() { Self::Invalid } else { Self::Failure }
     }
 }
 

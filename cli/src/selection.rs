@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, bail};
 use fleetward_shared::model::{Kind, Name, Record, ResourceId, Selector};
 use fleetward_shared::{Context, Error, records};
 
+use crate::exit::Usage;
 use crate::manifests::parse_kind;
 
 /// Resources as named on the command line.
@@ -113,7 +114,7 @@ impl Selection {
     /// The records of a selection that must say something, and match something.
     pub async fn some_records(&self, context: &Context) -> Result<Vec<Record>> {
         if self.is_everything() {
-            bail!("say which resources: KIND/NAME, a whole KIND, or -l LABELS");
+            bail!(Usage("say which resources: KIND/NAME, a whole KIND, or -l LABELS".into()));
         }
         match self.records(context).await? {
             found if found.is_empty() => bail!("no resource matches; `fleetward get` lists what exists"),

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use fleetward_shared::model::{Record, Spec};
 use fleetward_shared::{Context, operate, records};
 
-use crate::exit::Exit;
+use crate::exit::{Exit, Usage};
 use crate::follow::Goal;
 use crate::manifests;
 use crate::output::{self, BAD, BOLD, counted, harmless, paint};
@@ -58,10 +58,11 @@ pub async fn run(args: Args, state: &State) -> Result<Exit> {
     let verb = if args.orphan { "Forget" } else { "Delete" };
     output::confirm(&format!("{verb} {}?", counted(doomed.len(), "resource")), args.yes).await?;
 
+    let goal = if args.orphan { Goal::Forgotten } else { Goal::Deleted };
     let ids = doomed.into_iter().map(|record| record.id).collect();
     let ask = async {
         let asked = Asked::of_each(ids, async |id| operate::delete(&context, id, args.orphan).await).await?;
-        Ok(Asked { goal: Goal::Gone, ..asked })
+        Ok(Asked { goal, ..asked })
     };
     session::run(state, &context, args.waiting, ask).await
 }
@@ -74,9 +75,9 @@ async fn choose(context: &Context, args: &Args) -> Result<Vec<Record>> {
     }
     for target in args.selection.targets() {
         match target {
-            Target::Name(name) => bail!("say which kind to delete, as in KIND/{name}"),
+            Target::Name(name) => bail!(Usage(format!("say which kind to delete, as in KIND/{name}"))),
             Target::Kind(kind) if !args.all && args.selection.selector.is_none() => {
-                bail!("name one, as in {kind}/NAME, or pass --all to delete every {kind}")
+                bail!(Usage(format!("name one, as in {kind}/NAME, or pass --all to delete every {kind}")))
             }
             _ => {}
         }

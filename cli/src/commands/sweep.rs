@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fleetward_shared::engine::{self, Depth};
 use fleetward_shared::function::Invocation;
 use fleetward_shared::model::Kind;
@@ -33,10 +33,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, state: &State) -> Result<Exit> {
-    if state.is_missing() {
-        output::note(format_args!("Nothing to sweep: {state} does not exist."));
-        return Ok(Exit::Success);
-    }
+    // A scheduled sweep in the wrong folder would otherwise pass for ever, and look at nothing.
+    ensure!(!state.is_missing(), "there is nothing to sweep: {state} does not exist; name the state with --state");
     let context = state.open().await?;
     session::run(state, &context, args.waiting, start(&context)).await
 }
@@ -45,7 +43,7 @@ pub async fn run(args: Args, state: &State) -> Result<Exit> {
 async fn start(context: &Arc<Context>) -> Result<Asked> {
     Identity::of_active_store(context).await?;
     let goal = Goal::CheckedSince(context.clock.now());
-    let ids: Vec<_> = records::list(context, Kind::ALL).await?.into_iter().map(|stored| stored.value.id).collect();
+    let mut ids: Vec<_> = records::list(context, Kind::ALL).await?.into_iter().map(|stored| stored.value.id).collect();
     let mut changing: Vec<_> = ids.iter().filter(|id| Kind::HEALTH.contains(&id.kind)).cloned().collect();
 
     let invocation = || Invocation::begin(context.clone());
@@ -55,18 +53,22 @@ async fn start(context: &Arc<Context>) -> Result<Asked> {
 
     let scan = |scope| async move { engine::scan(&invocation(), &scope, Depth::Thorough).await };
     let scans = stream::iter(records::scopes(context).await?).map(scan).buffer_unordered(SCOPES_AT_ONCE);
-    let (mut drifted, mut unread, mut causes) = (0, 0, BTreeSet::new());
+    let (mut drifted, mut unread, mut causes) = (0, BTreeSet::new(), BTreeSet::new());
     for scanned in scans.try_collect::<Vec<_>>().await? {
         drifted += scanned.woken.len();
         changing.extend(scanned.woken);
         for (id, cause) in scanned.failures {
-            unread += 1;
             if causes.insert(cause.to_string()) {
                 output::warn(format_args!("{id} could not be read: {cause}"));
             }
+            unread.insert(id);
         }
     }
-    let unread_part = if unread > 0 { format!(", {unread} could not be read") } else { String::new() };
+    let failed = !unread.is_empty();
+    let unread_part = if failed { format!(", {} could not be read", unread.len()) } else { String::new() };
     output::note(format_args!("Swept {}: {drifted} to look into{unread_part}.", counted(ids.len(), "resource")));
-    Ok(Asked { ids, changing, goal, failed: unread > 0 })
+    // What was neither read nor woken still has its old phase, which must not count as settled.
+    changing.iter().for_each(|id| _ = unread.remove(id));
+    ids.retain(|id| !unread.contains(id));
+    Ok(Asked { ids, changing, goal, failed })
 }

@@ -7,6 +7,7 @@ use fleetward_shared::model::Phase;
 use fleetward_shared::progress::{Outlook, Standing};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::Goal;
 use crate::output::{self, BARS, GOOD, harmless, paint, phase_style};
 
 /// How many unsettled resources the live block names.
@@ -19,12 +20,13 @@ pub(super) struct Display {
     /// None unless standard error is a terminal.
     bar: Option<ProgressBar>,
     few: bool,
+    goal: Goal,
     /// Lines not yet written.
     news: String,
 }
 
 impl Display {
-    pub fn new(total: usize) -> Self {
+    pub fn new(total: usize, goal: Goal) -> Self {
         let template = "{spinner:.cyan} {bar:24.cyan/dim} {pos}/{len} settled  {elapsed:.dim}{msg}";
         let bar = (!BARS.is_hidden()).then(|| {
             let style = ProgressStyle::with_template(template).expect("the template is valid").progress_chars("━╸─");
@@ -32,7 +34,7 @@ impl Display {
             bar.enable_steady_tick(Duration::from_millis(100));
             bar
         });
-        Self { bar, few: total <= MAX_TOLD, news: String::new() }
+        Self { bar, few: total <= MAX_TOLD, goal, news: String::new() }
     }
 
     /// Takes note of a change of phase or message.
@@ -46,7 +48,8 @@ impl Display {
             (Outlook::NeedsPerson, None) if matches!(phase, Some(Phase::Blocked | Phase::Failed)) => "",
             _ => return,
         };
-        let _ = writeln!(self.news, "{id} {}", state(*phase, told));
+        let state = self.state(*phase, told);
+        let _ = writeln!(self.news, "{id} {state}");
     }
 
     /// Writes what was told, and brings the live block up to date.
@@ -59,7 +62,7 @@ impl Display {
             let active_first = open.clone().filter(|standing| !is_pending(standing)).chain(open.filter(is_pending));
             let lines: String = active_first
                 .take(LIVE_LINES)
-                .map(|it| format!("\n  {} {}", it.id, state(it.phase, &it.message)))
+                .map(|it| format!("\n  {} {}", it.id, self.state(it.phase, &it.message)))
                 .collect();
             bar.set_position(settled as u64);
             bar.set_message(output::for_stderr(&lines));
@@ -70,13 +73,14 @@ impl Display {
     pub fn clear(&self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }
-}
 
-/// `Phase: message`.
-pub(super) fn state(phase: Option<Phase>, message: &str) -> String {
-    match phase {
-        None => paint(GOOD, "Deleted"),
-        Some(phase) if message.is_empty() => paint(phase_style(phase), phase),
-        Some(phase) => format!("{}: {}", paint(phase_style(phase), phase), harmless(message)),
+    /// `Phase: message`.
+    pub fn state(&self, phase: Option<Phase>, message: &str) -> String {
+        match phase {
+            None if self.goal == Goal::Forgotten => paint(GOOD, "Forgotten"),
+            None => paint(GOOD, "Deleted"),
+            Some(phase) if message.is_empty() => paint(phase_style(phase), phase),
+            Some(phase) => format!("{}: {}", paint(phase_style(phase), phase), harmless(message)),
+        }
     }
 }

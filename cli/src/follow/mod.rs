@@ -35,9 +35,22 @@ pub enum Goal {
     /// As `Settled`, and a health resource has been checked since this moment.
     CheckedSince(Timestamp),
     /// The resource is gone.
-    Gone,
+    Deleted,
+    /// The same, and its cloud object stays.
+    Forgotten,
     /// Nothing is under way, however it ended.
     Still,
+}
+
+impl Goal {
+    /// What a resource that has reached it is.
+    fn word(self) -> &'static str {
+        match self {
+            Self::Deleted => "deleted",
+            Self::Forgotten => "forgotten",
+            Self::Settled | Self::CheckedSince(_) | Self::Still => "settled",
+        }
+    }
 }
 
 /// Whether to sit through soaks and closed windows.
@@ -73,7 +86,7 @@ impl<'a> Follower<'a> {
         ids: Vec<ResourceId>,
         changing: Vec<ResourceId>,
     ) -> Self {
-        let (display, changing) = (Display::new(ids.len()), changing.into_iter().collect());
+        let (display, changing) = (Display::new(ids.len(), goal), changing.into_iter().collect());
         let (began, latest) = (Instant::now(), HashMap::new());
         Self { context, workers, goal, began, open: ids, latest, changing, settled: 0, display }
     }
@@ -178,12 +191,11 @@ impl<'a> Follower<'a> {
             let wait = roughly(self.context.clock.until(at));
             Some((id.clone(), format!("for another {wait}: {}", harmless(message))))
         };
-        let stuck: Vec<_> = self.stuck().map(|it| (it.id.clone(), display::state(it.phase, &it.message))).collect();
+        let stuck: Vec<_> = self.stuck().map(|it| (it.id.clone(), self.display.state(it.phase, &it.message))).collect();
         list(paint(BAD, "Needs a person:"), &stuck);
         list(paint(WARN, "Waiting:"), &self.left().filter_map(later).collect::<Vec<_>>());
 
-        let (word, waiting) =
-            (if self.goal == Goal::Gone { "deleted" } else { "settled" }, self.open.len() - stuck.len());
+        let (word, waiting) = (self.goal.word(), self.open.len() - stuck.len());
         let took = self.began.elapsed();
         let took = if took.as_secs() < 60 { format!("{:.1}s", took.as_secs_f32()) } else { roughly(took) };
         let total = counted(self.settled + self.open.len(), "resource");
@@ -204,11 +216,11 @@ impl<'a> Follower<'a> {
 /// What `standing` means for someone who is waiting for `goal`.
 fn outlook(goal: Goal, standing: &mut Standing) -> Outlook {
     match (goal, standing.phase, standing.outlook) {
-        (Goal::Gone, None, _) => Outlook::Settled,
-        (Goal::Gone, Some(Phase::Deleting), outlook) => outlook,
-        (Goal::Gone, Some(_), _) => {
+        (Goal::Deleted | Goal::Forgotten, None, _) => Outlook::Settled,
+        (Goal::Deleted | Goal::Forgotten, Some(Phase::Deleting), outlook) => outlook,
+        (Goal::Deleted | Goal::Forgotten, Some(_), _) => {
             let cause = standing.refusal.as_ref().unwrap_or(&standing.message);
-            standing.message = format!("not deleted: {cause}");
+            standing.message = format!("not {}: {cause}", goal.word());
             Outlook::NeedsPerson
         }
         (Goal::Still, _, Outlook::NeedsPerson) => Outlook::Settled,

@@ -39,7 +39,9 @@ async fn on_a_terminal_apply_asks_and_uses_colour_unless_told_not_to() {
 
     cli.set("NO_COLOR", "1");
     let ran = cli.shell(&on_terminal("y")).await.success().prints("4 resources settled");
-    assert!(!ran.stdout.contains("\x1b[3"), "{:?}", ran.stdout);
+    // The live block still moves the cursor, with sequences such as `ESC[3A`.
+    let styled = regex::Regex::new(r"\x1b\[[0-9;]*m").unwrap();
+    assert!(!styled.is_match(&ran.stdout), "{:?}", ran.stdout);
 }
 
 #[tokio::test]

@@ -19,9 +19,10 @@ async fn a_plan_shows_every_field_and_leaves_no_trace() {
     cli.run("plan -f fleet.yaml -o markdown --exit-code").await.exits(3).prints("| `port` | `(none)` | `443` |");
     cli.run("plan -f fleet.yaml -o yaml").await.success().prints("action: create");
     assert_eq!(cli.run("get -o json").await.success().json(), json!({"items": []}));
-    for command in ["get", "events", "sweep"] {
+    for command in ["get", "events"] {
         cli.run(command).await.success();
     }
+    cli.run("sweep").await.exits(1).says("fleetward.db does not exist");
     cli.run("delete GceHealthCheck/api --yes").await.exits(1).says("does not exist");
     cli.run("apply -f fleet.yaml").await.exits(1).says("--yes");
     assert_eq!(cli.sandbox.counts().writes, 0);
@@ -80,6 +81,10 @@ async fn a_sweep_that_cannot_read_a_cloud_fails_and_says_why() {
     let (cli, _) = with_fleet().await;
     cli.sandbox.inject(Fault::new(Failure::Denied).cloud(Cloud::Azure));
     cli.run("sweep").await.exits(1).says("AzureResourceGroup/prod-weu");
+
+    let (cli, _) = with_fleet().await;
+    cli.sandbox.inject(Fault::new(Failure::Body { status: 503, body: String::new() }).cloud(Cloud::Azure));
+    cli.run("sweep").await.exits(1).says("1 could not be read").says("3 resources settled");
 }
 
 #[tokio::test]
@@ -127,10 +132,10 @@ async fn nothing_is_stored_unless_the_whole_input_is_valid() {
 async fn deletion_asks_waits_and_reports_a_refusal() {
     let (cli, _) = with_fleet().await;
     cli.run("delete GceHealthCheck/api").await.exits(1).says("--yes");
-    cli.run("delete GceHealthCheck --yes").await.exits(1).says("--all");
+    cli.run("delete GceHealthCheck --yes").await.exits(2).says("--all");
     cli.sandbox.set_backend_service(&check("api"), Some("front")).unwrap();
     cli.run("delete GceHealthCheck/api --yes").await.exits(1).says("not deleted").says("front");
-    cli.run("delete GceHealthCheck/api --orphan --yes").await.success();
+    cli.run("delete GceHealthCheck/api --orphan --yes").await.success().says("1 resource forgotten");
     assert!(cli.sandbox.get(&check("api")).is_some());
 
     cli.run("delete -f fleet.yaml --yes").await.success().says("3 resources deleted");
