@@ -1,5 +1,7 @@
 //! `dlq`, `doctor` and `state`, as an operator runs them, and the examples of keyless access.
 
+#![cfg(test)]
+
 use std::time::Duration;
 
 use fleetward_sandbox::{Cloud, Failure, Fault, Object, PROJECT};

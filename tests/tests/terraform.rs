@@ -1,5 +1,7 @@
 //! Terraform out and in: against the real google and azurerm providers, and for Spot against its schema.
 
+#![cfg(test)]
+
 use std::collections::BTreeSet;
 
 use fleetward::manifests::read_text;

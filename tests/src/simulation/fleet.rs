@@ -133,7 +133,7 @@ impl Thing {
     pub fn fulfils(self, object: &Value, wish: Wish) -> bool {
         match self.kind() {
             Kind::GceHealthCheck => object["tcpHealthCheck"]["port"] == wish.size,
-            Kind::AzureResourceGroup => object["tags"]["size"] == wish.size.to_string(),
+            Kind::AzureResourceGroup => object["tags"]["size"].as_str() == Some(&wish.size.to_string()),
             _ => object["capacity"]["maximum"] == wish.size && image_of(object) == Some(wish.image),
         }
     }

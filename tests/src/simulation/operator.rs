@@ -141,10 +141,10 @@ impl<'a> Operator<'a> {
                 self.broke |= sandbox.remove(&thing.object()).is_ok() && rig.record(&thing.id()).is_some_and(rolling);
             }
             Act::ForeignRoll(thing) => drop(sandbox.start_roll(&thing.object(), "someone else's")),
-            Act::Replace(thing) if ours(thing) && self.can_tell_a_replacement(*thing) => {
-                if sandbox.remove(&thing.object()).is_ok() {
-                    self.plant(*thing);
-                }
+            Act::Replace(thing)
+                if ours(thing) && self.can_tell_a_replacement(*thing) && sandbox.remove(&thing.object()).is_ok() =>
+            {
+                self.plant(*thing);
             }
             Act::Break(thing) => {
                 self.broke = true;
