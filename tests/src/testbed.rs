@@ -6,9 +6,12 @@ mod ministack;
 mod tofu;
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
 pub use self::kubernetes::KubeApiServer;
@@ -62,12 +65,16 @@ pub fn loopback_only() -> Result<Vec<(&'static str, String)>> {
     ])
 }
 
-/// Distinct loopback ports that were free a moment ago.
+/// Loopback ports that were free a moment ago, and that no other test of this process is given. They are below those
+/// that the kernel gives out, since any new connection could take one of these before its server binds it.
 pub fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let listeners = [(); N].map(|()| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
+    const PORTS: Range<u16> = 20_000..32_000;
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(..).into());
+    let next = |_| PORTS.start + NEXT.fetch_add(1, Ordering::Relaxed) % PORTS.len() as u16;
+    let mut free = PORTS.map(next).filter(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
     let mut ports = [0; N];
-    for (port, listener) in ports.iter_mut().zip(listeners) {
-        *port = listener?.local_addr()?.port();
+    for port in &mut ports {
+        *port = free.next().context("no loopback port is free")?;
     }
     Ok(ports)
 }

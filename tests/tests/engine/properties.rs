@@ -80,8 +80,9 @@ async fn any_valid_spec_once_applied_plans_empty(kind: Kind, wrap: fn(&str) -> S
         let manifests = specs.map(|spec| wrap(&spec[1..spec.len() - 1]));
         for yaml in manifests.filter(|yaml| fleetward::manifests::read_text("drawn", yaml).is_ok()).take(3) {
             let standing = world.apply(&yaml).await.remove(0);
-            // A value can clash with one that this spec leaves alone. Only the cloud can know, and it says so.
-            if standing.phase == Some(Phase::Failed) && standing.message.contains("answered 400") {
+            // A value can clash with one that this spec leaves alone. The plan or the cloud then says so.
+            let clashes = ["would be above", "answered 400"].iter().any(|words| standing.message.contains(words));
+            if standing.phase == Some(Phase::Failed) && clashes {
                 continue;
             }
             assert_eq!(standing.phase, Some(Phase::Ready), "seed {seed}: {yaml}{standing:?}");

@@ -306,7 +306,8 @@ async fn the_plan_shows_a_label_that_takes_a_cluster_out_of_its_policy() {
     let review = fleet.world.plan(&fleet.yaml("whitelist: [new]").replacen("ring: prod", "ring: prd", 1)).await;
     let paths: Vec<_> = review.changes[0].fields.iter().map(|field| &*field.path).collect();
     assert_eq!(paths, ["whitelist", "metadata.labels.ring"]);
-    assert!(review.warnings[0].1.contains("out of RolloutPolicy/rings"), "{:?}", review.warnings);
+    assert!(review.warnings[0].1.contains("stage 2 selects no cluster"), "{:?}", review.warnings);
+    assert!(review.warnings[1].1.contains("out of RolloutPolicy/rings"), "{:?}", review.warnings);
 }
 
 #[tokio::test(start_paused = true)]
