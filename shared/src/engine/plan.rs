@@ -90,7 +90,7 @@ pub fn plan<'a>(record: &Record, observed: &'a Observed, owner: &str, settling: 
         unsure.map(|intent| intent.at + settling).max(status.settling_until).filter(|until| observed.at < *until);
     let action = match object {
         Some(object) if object.going && (ours || !status.deleting) => Action::Outwait,
-        _ if status.deleting => deletion(spec, status, object, ours, unsettled),
+        _ if status.deleting => deletion(spec, status, object, ours, owner, unsettled),
         _ if !spec.controls().lifecycle.writes() => observation(spec, object, &fields),
         None if spec.is_shared() => Action::Report(
             SyncState::Blocked,
@@ -178,18 +178,23 @@ fn deletion(
     status: &Status,
     object: Option<&Object>,
     ours: bool,
+    owner: &str,
     unsettled: Option<Timestamp>,
 ) -> Action {
-    let creating = status.intent.as_ref().is_some_and(|intent| intent.step == Step::Create);
+    let intends = |step| status.intent.as_ref().is_some_and(|intent| intent.step == step);
     match (object, unsettled) {
         (Some(_), _) if ours => Action::Write(Step::Delete),
+        // The marker may yet land, on an object that nothing would manage, so the adoption is seen through first.
+        (Some(object), _) if intends(Step::Adopt) && bar_to_adoption(spec, status, object, owner).is_none() => {
+            Action::Write(Step::Adopt)
+        }
         (Some(object), _) if status.id.as_ref() == Some(&object.id) => Action::Refuse(format!(
             "{} no longer has our marker, so it may not be ours; `fleetward delete --orphan` forgets it",
             spec.address()
         )),
         (_, Some(until)) => Action::Settle(until),
         // Repeating the create is the one way to learn whether it is still running, and would leave an orphan.
-        (None, None) if creating && spec.create_is_idempotent() => Action::Write(Step::Create),
+        (None, None) if intends(Step::Create) && spec.create_is_idempotent() => Action::Write(Step::Create),
         _ => Action::Forget,
     }
 }

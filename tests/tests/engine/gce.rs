@@ -254,3 +254,16 @@ async fn a_timeout_that_is_left_above_the_interval_fails_the_plan_and_is_never_s
     world.converge(&check("timeoutSec: 20")).await;
     assert_eq!(world.sandbox.calls().iter().filter(|call| call.status == 400).count(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_sees_an_adoption_of_unknown_outcome_through_and_leaves_no_marker_behind() {
+    let world = World::default();
+    world.sandbox.insert(&the_check(), json!({})).unwrap();
+    world.sandbox.configure(|settings| settings.operation_time = Duration::from_secs(20));
+    world.sandbox.inject(Fault::new(Failure::LateEffect(Duration::from_secs(1))).method("PATCH").times(3));
+    world.submit(&check("adopt: true")).await;
+    world.until(CHECK, |record| record.status.failures > 0).await;
+    assert_eq!(world.delete(CHECK).await.phase, None);
+    world.pass(60).await;
+    assert_eq!(world.sandbox.get(&the_check()), None);
+}
