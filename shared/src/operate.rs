@@ -118,8 +118,7 @@ pub async fn roll(context: &Arc<Context>, id: &ResourceId, launch_spec_ids: Vec<
         let configured =
             spec.roll_config().map(|config| &config.launch_spec_ids).filter(|_| launch_spec_ids.is_empty());
         let launch_spec_ids = configured.unwrap_or(&launch_spec_ids).clone();
-        let reason = "asked for with `fleetward roll`".to_owned();
-        record.ask(Request::Roll(RollRequest { reason, launch_spec_ids, force, token: String::new() }));
+        record.ask(Request::Roll(RollRequest::by_hand(launch_spec_ids, force)));
         Ok(())
     })
     .await

@@ -61,6 +61,13 @@ fn the_second_random_schedules_meet_every_mishap_and_keep_every_invariant() {
 }
 
 #[test]
+fn rare_interleavings_of_a_rollout_or_an_adoption_keep_every_invariant() {
+    for seed in [2220, 27_524, 52_780, 70_041, 99_600] {
+        passes(&seed.to_string(), Schedule::random(seed));
+    }
+}
+
+#[test]
 fn a_seed_replays_identically() {
     let outcomes = || (0..12).map(|seed| run(Schedule::random(seed))).collect::<Vec<_>>();
     let first = outcomes();

@@ -110,8 +110,8 @@ fn hold_for_rollout(record: &mut Record, stored: &Record, policies: &Policies) {
         (record.released, record.rollout) =
             (Some(Spec::OceanCluster(Box::new(new.while_waiting(old, in_force)))), policy);
     } else {
-        // A cluster that the rollout has changed stays part of it, and is watched until it ends.
-        let touched = stored.released.is_none() || status.roll.good.is_some();
+        // A cluster that the rollout has changed, or is about to, stays part of it and is watched until it ends.
+        let touched = stored.released.is_none() || status.roll.good.is_some() || differs_from_cloud;
         (record.released, record.rollout) =
             (None, policy.filter(|name| touched && stored.rollout.as_ref() == Some(name)));
         if stored.rollout.is_some() && record.rollout.is_none() && !rolls {

@@ -329,3 +329,15 @@ async fn a_plan_warns_of_a_stage_that_selects_no_cluster() {
     let warnings = fleet.world.plan(&fleet.policy.replace("canary", "canery")).await.warnings;
     assert_eq!(warnings, [(id(POLICY), "stage 1 selects no cluster, so rollouts pass over it".to_owned())]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_roll_by_hand_does_not_let_a_waiting_change_past_the_limit() {
+    let fleet = Fleet::new(&[("canary", 2, "")], "", false).await;
+    fleet.world.submit(&fleet.yaml("whitelist: [new]")).await;
+    fleet.until_rolling("canary-0").await;
+    operate::roll(&fleet.world.context, &id("OceanCluster/canary-1"), Vec::new(), false).await.unwrap();
+    fleet.world.pass(60).await;
+    assert_eq!(fleet.whitelist("canary-1"), "good");
+    fleet.until_over().await;
+    assert_eq!((fleet.whitelist("canary-1"), fleet.rolls()["canary"].len()), (json!("new"), 3));
+}

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fleetward_shared::clock::between;
 use fleetward_shared::kinds::rollout_policy::{Halt, RolloutPolicySpec, RolloutStatus};
-use fleetward_shared::model::{Health, Interval, Name, Phase, Record, ResourceId, SyncState, clip};
+use fleetward_shared::model::{Health, Interval, Name, Phase, Record, ResourceId, Spec, SyncState, clip};
 use jiff::Timestamp;
 
 use super::MemberState;
@@ -36,9 +36,17 @@ impl Member<'_> {
         MemberState::of(self.record)
     }
 
-    /// Whether it counts against `maxConcurrent`, as a roll that a person asked for does too.
+    /// Whether a change that was released to it is under way, even if another waits behind that one.
+    fn holds_place(&self) -> bool {
+        let Record { status, rollout, .. } = self.record;
+        let specs = self.record.in_force().ocean().zip(status.applied.as_ref().and_then(Spec::ocean));
+        let unsent = rollout.is_some() && specs.is_some_and(|(in_force, applied)| !in_force.rolls_alike(applied));
+        unsent || status.roll.is_busy_with_change()
+    }
+
+    /// Whether it counts against `maxConcurrent`. A roll by hand does, but gives its cluster no right to a place.
     fn is_occupied(&self) -> bool {
-        self.record.status.roll.is_busy() || (self.state() == MemberState::Changing)
+        self.holds_place() || self.record.status.roll.is_busy() || self.state() == MemberState::Changing
     }
 
     /// When its nodes were last replaced. Only a later check says anything of the change.
@@ -114,10 +122,11 @@ impl Look<'_> {
     fn release(&mut self, place: usize) -> bool {
         let (member, moves) = (&self.members[place], &mut self.decision.moves);
         let taken = self.members.iter().enumerate().filter(|(other, peer)| {
-            peer.stage == member.stage
+            *other != place
+                && peer.stage == member.stage
                 && (peer.is_occupied() || moves.iter().any(|(moved, how)| moved == other && *how != Move::Dismiss))
         });
-        let room = member.is_occupied() || taken.count() < self.policy.stages[member.stage].limit() as usize;
+        let room = member.holds_place() || taken.count() < self.policy.stages[member.stage].limit() as usize;
         moves.extend(room.then_some((place, Move::Release)));
         room
     }

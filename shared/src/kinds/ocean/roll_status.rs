@@ -20,6 +20,19 @@ pub struct RollRequest {
     pub token: String,
 }
 
+impl RollRequest {
+    const BY_HAND: &str = "asked for with `fleetward roll`";
+
+    /// A roll that a person asks for.
+    pub fn by_hand(launch_spec_ids: Vec<String>, force: bool) -> Self {
+        Self { reason: Self::BY_HAND.to_owned(), launch_spec_ids, force, token: String::new() }
+    }
+
+    fn is_by_hand(&self) -> bool {
+        self.reason == Self::BY_HAND
+    }
+}
+
 /// A cluster's rolls.
 #[serde_with::apply(_ => #[serde(default, skip_serializing_if = "is_default")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -153,6 +166,9 @@ impl RollStatus {
     pub fn ask(&mut self, mut request: RollRequest, now: Timestamp) {
         if let Some(earlier) = self.owed.take() {
             request.force |= earlier.force;
+            if request.is_by_hand() {
+                request.reason = earlier.reason;
+            }
             if earlier.launch_spec_ids.is_empty() || request.launch_spec_ids.is_empty() {
                 request.launch_spec_ids.clear();
             } else {
@@ -202,6 +218,11 @@ impl RollStatus {
     /// Whether a roll is owed or under way.
     pub fn is_busy(&self) -> bool {
         self.owed.is_some() || self.running.is_some()
+    }
+
+    /// Whether a roll that a change of spec caused is owed or under way.
+    pub fn is_busy_with_change(&self) -> bool {
+        self.owed.iter().chain(self.running.as_ref().map(|running| &running.request)).any(|roll| !roll.is_by_hand())
     }
 
     /// The last roll, if it ended badly, that was not accepted, and none has been asked for since.
