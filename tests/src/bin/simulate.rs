@@ -20,6 +20,9 @@ struct Args {
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// Pass over the seeds of other families: basic, mixed, rolls or rollouts.
+    #[arg(long)]
+    only: Option<Family>,
     /// Crash every basic scenario at every step instead.
     #[arg(long)]
     exhaustive: bool,
@@ -77,7 +80,8 @@ fn main() -> ExitCode {
             }
         }
     } else {
-        for seed in (args.from..).take(args.count as usize) {
+        let wanted = |seed: &u64| args.only.is_none_or(|family| Family::of(*seed) == family);
+        for seed in (args.from..).filter(wanted).take(args.count as usize) {
             play(format!("{:?}", Family::of(seed)), seed.to_string(), Schedule::random(seed));
         }
     }

@@ -31,7 +31,8 @@ impl Operator<'_> {
             if lack.is_none() || began.elapsed() >= patience || self.rig.has_failed() {
                 return lack;
             }
-            sleep((began.elapsed() / 2).clamp(Duration::from_secs(2), TICK / 2)).await;
+            // Out of step with the health rounds, or every look could meet one of their calls.
+            sleep((began.elapsed() / 2).clamp(Duration::from_secs(2), TICK / 2 - Duration::from_secs(1))).await;
             self.check_health().await;
             if self.broke && !self.rig.state.lock().stormy {
                 self.step_in().await;
@@ -91,16 +92,20 @@ impl Operator<'_> {
         }
     }
 
+    /// The wish that stands again, if the status says that the deletion of `thing` was rightly refused: the cloud would
+    /// not sign in for it, or someone else's object has taken over its id.
+    pub fn after_refusal(&self, thing: Thing) -> Option<Wish> {
+        let refusal = self.rig.record(&thing.id()).filter(|record| !record.is_deleting())?.status.refusal?;
+        let replaced = refusal.contains("no longer has our marker") && self.rig.witness.lock().foreign.contains(&thing);
+        self.deleted.get(&thing).copied().filter(|_| replaced || refusal.contains("answered 401"))
+    }
+
     fn lack(&self) -> Result<(), Lack> {
         let rig = self.rig;
         rig.witness.lock().look(rig);
         for (thing, wish) in &self.wishes {
             let record = rig.record(&thing.id());
-            // A deletion that the cloud would not sign in for is refused, in the status, and is not tried later.
-            let refusal =
-                record.as_ref().filter(|record| !record.is_deleting()).and_then(|it| it.status.refusal.as_ref());
-            let refused = refusal.filter(|why| why.contains("answered 401")).and(self.deleted.get(thing).copied());
-            match (wish.or(refused), record) {
+            match (wish.or(self.after_refusal(*thing)), record) {
                 (Some(wish), Some(record)) => self.as_wished(*thing, wish, &record)?,
                 (Some(_), None) => return Err((NoRequestLost, format!("{} has no record", thing.id()))),
                 (None, Some(record)) => return Err((NoRequestLost, format!("not deleted: {}", describe(&record)))),

@@ -130,6 +130,8 @@ impl<'a> Operator<'a> {
                 self.command(async |context| operate::pause(&context, &thing.id()).await).await;
             }
             Act::Resume(thing) if rig.record(&thing.id()).is_some_and(|record| record.held) => {
+                // Resuming clears the refusal from the status.
+                self.wishes.insert(*thing, self.wishes[thing].or(self.after_refusal(*thing)));
                 self.command(async |context| operate::resume(&context, &thing.id()).await).await;
             }
             Act::Hook => self.call_hook(format!("event-{}", rig.draw(u64::MAX))).await,

@@ -72,7 +72,8 @@ pub(super) enum Act {
 }
 
 /// The sorts of random schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Family {
     /// A basic scenario in bad weather.
     Basic,
