@@ -29,25 +29,31 @@ pub async fn tick(invocation: &Invocation) -> Result<()> {
     };
     let rounds = [Duration::ZERO, TICK / 2];
     let outcomes = futures::join!(
-        wake_due_within(invocation, TICK),
+        attend_to_due(invocation),
         send_rounds(invocation, &rounds),
         start_scans(invocation),
         note_tick(invocation),
-        crate::notify::flush(invocation),
     );
-    <[_; 5]>::from(outcomes).into_iter().collect()
+    <[_; 4]>::from(outcomes).into_iter().collect()
+}
+
+/// One reading of the index, which takes a call for each shard, serves both resources and notifications.
+async fn attend_to_due(invocation: &Invocation) -> Result<()> {
+    let due = invocation.context.store.due(invocation.context.clock.now() + TICK).await?;
+    let (woken, sent) = futures::join!(wake(invocation, &due), crate::notify::flush_among(invocation, &due));
+    woken.and(sent)
 }
 
 /// Wakes the resources that are due and that nobody is working on: those whose message was lost, whose chain ended, or
 /// whose worker died.
 pub async fn wake_due(invocation: &Invocation) -> Result<()> {
-    wake_due_within(invocation, Duration::ZERO).await
+    wake(invocation, &invocation.context.store.due(invocation.context.clock.now()).await?).await
 }
 
-async fn wake_due_within(invocation: &Invocation, ahead: Duration) -> Result<()> {
+async fn wake(invocation: &Invocation, due: &[Key]) -> Result<()> {
     let context = &invocation.context;
     let now = context.clock.now();
-    let mut ids: Vec<_> = context.store.due(now + ahead).await?.iter().filter_map(records::id_at).collect();
+    let mut ids: Vec<_> = due.iter().filter_map(records::id_at).collect();
     if ids.len() > MAX_WOKEN {
         // From a random place, so that those which stay due keep no other out for long.
         let start = context.entropy.uuid().as_u64_pair().0 as usize % ids.len();

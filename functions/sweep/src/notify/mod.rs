@@ -15,6 +15,7 @@ use fleetward_shared::events::OUTBOX;
 use fleetward_shared::function::Invocation;
 use fleetward_shared::kinds::notifier::NotifierSpec;
 use fleetward_shared::model::{Kind, Name, Spec};
+use fleetward_shared::store::Key;
 use fleetward_shared::{Result, records};
 
 use self::digest::Digest;
@@ -36,22 +37,29 @@ enum Pace {
 
 /// Sends what is ready to be sent. A receiver that fails is no error here: it is tried again later.
 pub async fn flush(invocation: &Invocation) -> Result<()> {
-    send(invocation, Pace::Patient).await
+    flush_among(invocation, &due(invocation).await?).await
+}
+
+/// As [`flush`], for a caller that has just read which items are `due`.
+pub(crate) async fn flush_among(invocation: &Invocation, due: &[Key]) -> Result<()> {
+    send(invocation, due, Pace::Patient).await
 }
 
 /// As [`flush`], without waiting for the rest of an incident or for a back-off: for a process that is about to end.
 pub async fn drain(invocation: &Invocation) -> Result<()> {
-    send(invocation, Pace::Now).await
+    send(invocation, &due(invocation).await?, Pace::Now).await
 }
 
-async fn send(invocation: &Invocation, pace: Pace) -> Result<()> {
+async fn due(invocation: &Invocation) -> Result<Vec<Key>> {
+    Ok(invocation.context.store.due(invocation.context.clock.now()).await?)
+}
+
+async fn send(invocation: &Invocation, due: &[Key], pace: Pace) -> Result<()> {
     let context = &*invocation.context;
-    let mut due = context.store.due(context.clock.now()).await?;
-    due.retain(|key| key.partition == digest::PARTITION || key.partition.starts_with(OUTBOX));
-    if due.is_empty() && pace == Pace::Patient {
+    let outbox: Vec<_> = due.iter().filter(|key| key.partition.starts_with(OUTBOX)).cloned().collect();
+    if pace == Pace::Patient && outbox.is_empty() && due.iter().all(|key| key.partition != digest::PARTITION) {
         return Ok(());
     }
-    due.retain(|key| key.partition != digest::PARTITION);
     let stored = records::list(context, &[Kind::Notifier]).await?;
     let notifiers: Notifiers = stored
         .into_iter()
@@ -62,7 +70,7 @@ async fn send(invocation: &Invocation, pace: Pace) -> Result<()> {
         .collect();
 
     // What was gathered before still goes out if gathering fails.
-    let gathered = gather::gather(invocation, &notifiers, &due, pace).await;
+    let gathered = gather::gather(invocation, &notifiers, &outbox, pace).await;
     let queues = Digest::by_notifier(context).await?.into_iter();
     let deliveries = queues.map(|(name, queue)| delivery::deliver(invocation, notifiers.get(&name), queue, pace));
     futures::future::join_all(deliveries).await.into_iter().chain([gathered]).collect()
