@@ -15,7 +15,7 @@ use crate::cli::Cli;
 pub struct Run {
     /// From its start to its end.
     pub time: Duration,
-    /// The peak resident memory of its largest process.
+    /// Its peak resident memory, with that of its children.
     pub mib: f64,
     /// Its calls to the sandbox.
     pub calls: u64,
@@ -57,7 +57,9 @@ impl Run {
             tokio::select! {
                 output = &mut ending => break output?,
                 () = tokio::time::sleep((began.elapsed() / 50).min(Duration::from_millis(50))) => {
-                    mib = children(id).chain([id]).filter_map(peak_mib).fold(mib, f64::max);
+                    // Processes need not peak together, so their peaks are not added up.
+                    let together = children(id).chain([id]).filter_map(|id| status_mib(id, "VmRSS:")).sum();
+                    mib = mib.max(together).max(peak_mib(id).unwrap_or_default());
                 }
             }
         };
@@ -80,8 +82,12 @@ fn children(id: u32) -> impl Iterator<Item = u32> {
 
 /// The most resident memory that a living process has held.
 pub fn peak_mib(id: u32) -> Option<f64> {
+    status_mib(id, "VmHWM:")
+}
+
+fn status_mib(id: u32, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{id}/status")).ok()?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_whitespace().next()?;
+    let kib = status.lines().find_map(|line| line.strip_prefix(field))?.split_whitespace().next()?;
     Some(kib.parse::<f64>().ok()? / 1024.0)
 }
 
