@@ -6,7 +6,10 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use anyhow::Result;
-use fleetward_shared::{Context, connect};
+use fleetward_shared::records::Identity;
+use fleetward_shared::{Context, Error, connect};
+
+use crate::output;
 
 /// A SQLite file, or a deployment on AWS.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +35,16 @@ impl State {
             Self::File(path) => Ok(Arc::new(connect::embedded_read_only(path).await?)),
             Self::Aws(_) => self.open().await,
         }
+    }
+
+    /// Connects for reading, and warns if what is read is not the fleet as it now stands.
+    pub async fn open_to_show(&self) -> Result<Arc<Context>> {
+        let context = self.open_to_read().await?;
+        match Identity::of_active_store(&context).await {
+            Err(Error::Inactive(why)) => output::warn(why),
+            identity => drop(identity?),
+        }
+        Ok(context)
     }
 
     /// Connects to change what is there. A missing file has nothing to change, and is not made.

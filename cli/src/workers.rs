@@ -125,7 +125,7 @@ impl Crew {
     }
 
     fn watch(&self, error: &Error) {
-        if matches!(error, Error::Store(StoreError::Failed(_)) | Error::Queue(_) | Error::Retired(_)) {
+        if matches!(error, Error::Store(StoreError::Failed(_)) | Error::Queue(_) | Error::Inactive(_)) {
             self.breakdown.send_replace(Some((Instant::now(), error.clone())));
         }
     }

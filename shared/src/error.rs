@@ -35,11 +35,9 @@ pub enum Error {
     /// There is no such resource.
     #[error("{0} does not exist; `fleetward get` lists what does")]
     NotFound(ResourceId),
-    /// The fleet has moved to another store, and this one may no longer act.
-    #[error(
-        "this state was moved to {0} and is retired; use that one with --state, or finish an interrupted `state move`"
-    )]
-    Retired(String),
+    /// The fleet's home is another store, and this one may not act; the text says where, and what to do.
+    #[error("{0}")]
+    Inactive(String),
     /// Another worker took over, so this one may write nothing more.
     #[error("the lease on {0} passed to another worker")]
     LeaseLost(ResourceId),

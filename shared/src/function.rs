@@ -131,7 +131,7 @@ pub async fn deliver(
         let results = match Identity::of_active_store(&invocation.context).await {
             Ok(_) => function.handle(&invocation, work).await,
             // The fleet lives elsewhere now, and so does its work.
-            Err(Error::Retired(_)) => vec![Ok(()); work.len()],
+            Err(Error::Inactive(_)) => vec![Ok(()); work.len()],
             Err(error) => vec![Err(error); work.len()],
         };
         for (place, result) in places.into_iter().zip(results) {

@@ -112,8 +112,8 @@ async fn a_backup_restores_every_item_but_never_acts_beside_its_original() {
     cli.write("backup.json", &backup.stdout);
     cli.run("--state new.db state import -f backup.json --yes").await.exits(1).says("is still active");
     cli.run("--state new.db state import -f backup.json --inactive").await.success();
-    cli.run("--state new.db get").await.success().prints("storefront");
-    cli.run("--state new.db sweep").await.exits(1).says("fleetward.db");
+    cli.run("--state new.db get").await.success().prints("storefront").says("an inactive copy");
+    cli.run("--state new.db sweep").await.exits(1).says("an inactive copy of").says("fleetward.db");
 
     std::fs::remove_file(cli.path("fleetward.db")).unwrap();
     cli.run("--state new.db state import -f backup.json").await.exits(1).says("--yes");
@@ -121,6 +121,21 @@ async fn a_backup_restores_every_item_but_never_acts_beside_its_original() {
     assert_eq!(cli.run("--state new.db state export").await.success().json()["items"], backup.json()["items"]);
     owns_the_fleet(&cli, "new.db").await;
     cli.run("--state new.db state import -f backup.json --yes").await.exits(1).says("is not empty");
+}
+
+#[tokio::test]
+async fn a_backup_as_windows_saves_it_never_acts_beside_the_state_that_its_fleet_has_moved_to() {
+    let cli = fleet().await;
+    let backup = format!("\u{feff}{}", cli.run("state export").await.success().stdout);
+    cli.write("before.json", backup.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    cli.run("state move --to b.db --yes").await.success();
+    cli.write("after.json", cli.run("state export").await.success().stdout);
+    cli.run("--state b.db state move --to c.db --yes").await.success();
+    cli.run("--state new.db state import -f before.json --yes").await.exits(1).says("c.db").says("is still active");
+    std::fs::remove_file(cli.path("fleetward.db")).unwrap();
+    cli.run("--state new.db state import -f after.json --yes").await.exits(1).says("c.db").says("is still active");
+    std::fs::remove_file(cli.path("c.db")).unwrap();
+    cli.run("--state new.db state import -f before.json --yes").await.success().says("4 resources");
 }
 
 #[tokio::test]
@@ -172,7 +187,8 @@ async fn a_move_carries_ownership_and_history_retires_the_source_and_can_come_ba
         cli.run(command).await.exits(1).says("b.db and is retired");
     }
     owns_the_fleet(&cli, "b.db").await;
-    cli.run("state move --to b.db --yes").await.success();
+    cli.run("state move --to b.db --yes").await.success().says("has moved already");
+    cli.run("get").await.success().says("b.db and is retired");
 
     // Once the fleet has gone on, the first move must not bring its old target back to life.
     cli.run("--state b.db delete GceHealthCheck/storefront --yes").await.success();
@@ -202,7 +218,7 @@ async fn a_move_waits_for_a_live_lease_and_after_a_kill_neither_side_acts_until_
     moving.line_with("Waiting for workers to let go of 1 resource").await;
     moving.stop("KILL").await;
     for state in ["fleetward.db", "b.db"] {
-        cli.run(&format!("--state {state} apply -f fleet.yaml --yes")).await.exits(1).says("retired");
+        cli.run(&format!("--state {state} apply -f fleet.yaml --yes")).await.exits(1).says("`state move`");
     }
     cli.run("--state b.db state move --to fleetward.db --yes").await.exits(1);
 
@@ -249,7 +265,7 @@ async fn a_fleet_moves_to_aws_through_a_failure_is_operated_there_and_moves_back
     });
     cli.run("state move --to aws://prod --yes").await.exits(1).says("run the same command again");
     relay.treat(|_| Treatment::Pass);
-    cli.run("--state aws://prod sweep").await.exits(1).says("retired");
+    cli.run("--state aws://prod sweep").await.exits(1).says("unfinished `state move`");
     cli.run("state move --to aws://prod").await.success();
 
     cli.set("FLEETWARD_STATE", "aws://prod");

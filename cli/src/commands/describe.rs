@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, state: &State) -> Result<Exit> {
-    let context = state.open_to_read().await?;
+    let context = state.open_to_show().await?;
     let views = view::of(&context, args.selection.some_records(&context).await?).await?;
     for (place, view) in views.iter().enumerate().take_while(|_| !output::is_closed()) {
         output::print(format_args!("{}{}", if place > 0 { "\n" } else { "" }, describe(&context, view).await?))?;

@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, state: &State) -> Result<Exit> {
-    let context = state.open_to_read().await?;
+    let context = state.open_to_show().await?;
     let mut history = match args.selection.targets().as_slice() {
         [Target::One(id)] => events::history(&context, Some(id)).await?,
         _ => events::history(&context, None).await?,

@@ -43,7 +43,7 @@ struct Items<'a> {
 
 pub async fn run(args: Args, state: &State) -> Result<Exit> {
     let mut missing = state.is_missing();
-    let mut context = state.open_to_read().await?;
+    let mut context = state.open_to_show().await?;
     let mut views = load(&context, &args.selection).await?;
     if views.is_empty() && args.output == Format::Table {
         let which = if args.selection.is_everything() { "" } else { " matching" };

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use crate::exit::Exit;
+use crate::manifests;
 use crate::output::{self, counted, harmless, local_time};
 use crate::state::State;
 use crate::transfer::{Backup, Move};
@@ -58,23 +59,21 @@ pub async fn run(args: Args, state: &State) -> Result<Exit> {
 
 async fn import(state: &State, file: &Path, inactive: bool, yes: bool) -> Result<()> {
     // A backup is as large as its state, so the limits on manifests do not apply.
-    let (name, text) = match file.to_str() {
-        Some("-") => ("standard input".to_owned(), std::io::read_to_string(std::io::stdin())),
-        _ => (file.display().to_string(), std::fs::read_to_string(file)),
-    };
-    let backup = Backup::parse(&name, &text.with_context(|| format!("cannot read {name}"))?)?;
+    let (name, text) = manifests::text_of_any_size(file)?;
+    let backup = Backup::parse(&name, &text)?;
     backup.check_target(state).await?;
-    let (origin, taken) = (harmless(&backup.origin).into_owned(), local_time(backup.taken));
     if !inactive {
-        if backup.origin_is_active().await {
+        let (home, active) = backup.last_home().await;
+        let (home, taken) = (harmless(&home), local_time(backup.taken));
+        if active {
             bail!(
-                "{origin}, from which this backup was taken, is still active, and both would act on the same objects\n\
+                "{home}, the home of this backup's fleet, is still active, and both would act on the same objects\n\
                  To relocate the fleet, use `fleetward state move`. To look at the backup, add --inactive.\n\
                  To replace the original, stop and remove it first."
             );
         }
-        output::note(format_args!("{state} will keep the fleet as {origin} declared it at {taken}."));
-        output::confirm("Is the original gone for good?", yes).await?;
+        output::note(format_args!("{state} will keep the fleet as it was declared at {taken}."));
+        output::confirm(&format!("Is its last home, {home}, gone for good?"), yes).await?;
     }
     let restored = backup.restore(state, !inactive).await?;
     for id in &restored.paused {
@@ -99,7 +98,9 @@ async fn relocate(from: &State, to: &State, yes: bool) -> Result<()> {
         // The question may have stood for long enough that the target is no longer empty.
         planned = Move::prepare(from, to).await?;
     }
+    let outcome =
+        if planned.has_ended() { "The fleet has moved already".to_owned() } else { format!("Moved {resources}") };
     planned.run().await?;
-    output::note(format_args!("Moved {resources}. From now on, use --state {to}."));
+    output::note(format_args!("{outcome}. From now on, use --state {to}."));
     Ok(())
 }

@@ -25,6 +25,7 @@ pub use document::{API_VERSION, parse_kind};
 pub use fault::Invalid;
 use fault::{Fault, Faults};
 use source::Source;
+pub use source::text_of_any_size;
 pub use suggest::nearest;
 use tree::{Documents, Span};
 
@@ -102,7 +103,7 @@ fn read_sources(sources: Vec<Source>, mut faults: Faults) -> Result<Input, Inval
         }
     }
     if faults.is_empty() && manifests.is_empty() {
-        faults.add("no manifests were found; a folder is searched for .yaml, .yml and .json files");
+        faults.add("no manifests were found: the files are empty, or the folders have no .yaml, .yml or .json file");
     }
     drop(declared);
     match faults.is_empty() {

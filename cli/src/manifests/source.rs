@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use walkdir::{DirEntry, WalkDir};
 
 use super::fault::Faults;
@@ -25,7 +26,7 @@ pub(super) fn load(paths: &[PathBuf], faults: &mut Faults) -> Vec<Source> {
     let files: Vec<_> = paths.iter().flat_map(|path| files_in(path, faults)).collect();
     let (mut sources, mut seen, mut room) = (Vec::new(), HashSet::new(), MAX_INPUT_BYTES);
     for path in files.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into()))) {
-        let name = if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() };
+        let name = name_of(path);
         match read(path, &mut room).and_then(decode) {
             Ok(text) => sources.push(Source { name, folder: path.parent().unwrap_or(path).to_owned(), text }),
             Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
@@ -37,6 +38,16 @@ pub(super) fn load(paths: &[PathBuf], faults: &mut Faults) -> Vec<Source> {
         }
     }
     sources
+}
+
+/// The name and text of one file, or of standard input, with no limit on its size.
+pub fn text_of_any_size(path: &Path) -> anyhow::Result<(String, String)> {
+    let text = read(path, &mut (usize::MAX - 1)).and_then(decode);
+    Ok((name_of(path), text.with_context(|| format!("cannot read {}", name_of(path)))?))
+}
+
+fn name_of(path: &Path) -> String {
+    if is_stdin(path) { "<stdin>".to_owned() } else { path.display().to_string() }
 }
 
 fn is_stdin(path: &Path) -> bool {

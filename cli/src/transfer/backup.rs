@@ -1,7 +1,10 @@
 //! The backup file, and how it is restored.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context as _, Result, bail};
 use fleetward_shared::model::{FORMAT, Kind, Record, ResourceId};
+use fleetward_shared::records::Identity;
 use fleetward_shared::store::{Expect, Item, Write, check_limits};
 use fleetward_shared::{Error, records};
 use jiff::Timestamp;
@@ -17,7 +20,7 @@ use crate::state::State;
 pub struct Backup {
     /// The format version.
     fleetward_backup: u32,
-    /// The state that it was taken from.
+    /// The fleet's home when it was taken.
     pub origin: String,
     /// When.
     pub taken: Timestamp,
@@ -46,7 +49,9 @@ impl Backup {
         let mut items: Vec<_> = context.store.scan().await?.into_iter().map(|read| read.value).collect();
         items.retain(|item| travels(&item.key));
         items.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        Ok(Self { fleetward_backup: FORMAT, origin: state.absolute()?.to_string(), taken, id: id.to_owned(), items })
+        let moved_to = standing.identity.as_ref().and_then(|identity| identity.value.moved_to.clone());
+        let origin = moved_to.unwrap_or(state.absolute()?.to_string());
+        Ok(Self { fleetward_backup: FORMAT, origin, taken, id: id.to_owned(), items })
     }
 
     /// Reads the file `name`, and refuses it unless all of it can be restored.
@@ -90,11 +95,20 @@ impl Backup {
         Ok(standing)
     }
 
-    /// Whether the state that it was taken from can be reached from here, and is still this fleet's active home.
-    pub async fn origin_is_active(&self) -> bool {
-        let Ok(origin) = self.origin.parse::<State>() else { return false };
-        let standing = async { Standing::of(&*origin.open_to_read().await?).await };
-        standing.await.is_ok_and(|standing| standing.is_active() && standing.id() == Some(&self.id))
+    /// Where the fleet was last, following each move that can be seen from here, and whether it is still active there.
+    pub async fn last_home(&self) -> (String, bool) {
+        let (mut home, mut seen) = (self.origin.clone(), BTreeSet::new());
+        while seen.insert(home.clone()) {
+            let identity = async {
+                let standing = Standing::of(&*home.parse::<State>().ok()?.open_to_read().await.ok()?).await.ok()?;
+                standing.identity.map(|read| read.value).filter(|identity| identity.id == self.id)
+            };
+            match identity.await {
+                Some(Identity { moved_to: Some(next), .. }) => home = next,
+                identity => return (home, identity.is_some()),
+            }
+        }
+        (home, false)
     }
 
     /// Writes every item to `target`, and then lets it act if `activate` says so.

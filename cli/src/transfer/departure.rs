@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use fleetward_shared::Context;
 use fleetward_shared::model::{Kind, Lease, Record};
 use fleetward_shared::records::{self, Identity};
 use fleetward_shared::store::{Expect, Item, StoreError, Versioned, Write};
-use fleetward_shared::{Context, Error};
 use jiff::Timestamp;
 
 use super::arrival::{self, Arrival};
@@ -46,7 +46,7 @@ impl<'a> Move<'a> {
             (None, ..) => arrival::require_empty(&target, &at_target, &to.to_string()).await?,
             (Some(_), Some(Transit::Leaving(ours)), Some(Transit::Arriving(theirs))) if ours == theirs => {}
             (Some(_), Some(Transit::Leaving(_)), _) if same_fleet && at_target.is_active() => {}
-            (Some(elsewhere), ..) => return Err(Error::Retired(elsewhere).into()),
+            (Some(home), transit, _) => return Err(Transit::explain(transit.as_ref(), &home).into()),
         }
         let stored = source.store.list_all(Kind::ALL.iter().copied().flat_map(records::partitions)).await?;
         admit_secrets(&target, stored.iter().map(|stored| &stored.value))?;
@@ -58,10 +58,15 @@ impl<'a> Move<'a> {
         !self.at_source.is_active()
     }
 
+    /// Whether an earlier run has made the target active.
+    pub fn has_ended(&self) -> bool {
+        self.has_begun() && self.at_target.is_active()
+    }
+
     /// Moves the fleet.
     pub async fn run(self) -> Result<()> {
         let target = self.to.open().await?;
-        if self.has_begun() && self.at_target.is_active() {
+        if self.has_ended() {
             return arrival::wake(&target).await;
         }
         let token = match &self.at_source.transit {

@@ -10,33 +10,14 @@ mod departure;
 use anyhow::{Context as _, Result};
 use fleetward_shared::Context;
 use fleetward_shared::model::{Lease, Record};
-use fleetward_shared::records::{self, Identity};
+use fleetward_shared::records::{self, Identity, Transit};
 use fleetward_shared::store::{Item, Key, MAX_WRITE_BYTES, MAX_WRITES, Versioned, Write};
-use serde::{Deserialize, Serialize};
 
 pub use backup::Backup;
 pub use departure::Move;
 
 /// The holder of the leases that keep workers off the records of a retired store.
 const MOVE_HOLDER: &str = "state-move";
-
-/// Why a store is inactive.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-enum Transit {
-    /// It is the source of the move with this token.
-    Leaving(String),
-    /// It is the target of the move with this token, and may not be whole.
-    Arriving(String),
-    /// It is the target of a restore, and may not be whole.
-    Restoring,
-}
-
-impl Transit {
-    fn key() -> Key {
-        Key::new("store", "transit")
-    }
-}
 
 /// What a store says of itself.
 struct Standing {

@@ -24,7 +24,7 @@ const MAX_WOKEN: usize = 5000;
 /// One scheduled minute. A part that fails does not keep the others from running.
 pub async fn tick(invocation: &Invocation) -> Result<()> {
     match Identity::of_active_store(&invocation.context).await {
-        Err(Error::Retired(_)) => return Ok(()),
+        Err(Error::Inactive(_)) => return Ok(()),
         outcome => outcome?,
     };
     let rounds = [Duration::ZERO, TICK / 2];

@@ -12,7 +12,7 @@ use fleetward_shared::function::Invocation;
 use fleetward_shared::health::{heartbeat, stored::Stored};
 use fleetward_shared::model::{Kind, Record, ResourceId, Scope};
 use fleetward_shared::queue::{Lane, Message, Queue};
-use fleetward_shared::records::{self, Identity};
+use fleetward_shared::records::{self, Identity, Transit};
 use fleetward_shared::state_file::StateFile;
 use fleetward_shared::store::dynamodb::DynamoDbStore;
 use fleetward_shared::store::{Expect, Item, Store, Versioned, Write};
@@ -41,7 +41,7 @@ const FIELDS: [(&str, &str); 8] = [
          parked changed deleting orphaning refusal roll rollout",
     ),
     ("/status/intent", "step token at operation"),
-    ("/status/roll", "owed waiting running last good due failures refusal"),
+    ("/status/roll", "owed waiting running last good due failures accepted refusal"),
     ("/status/roll/running", "request at id progress stopping"),
     ("/status/roll/last", "request id result message at"),
     ("/status/roll/last/request", "reason launchSpecIds force token"),
@@ -52,16 +52,16 @@ fn fixture(name: &str) -> Vec<u8> {
     std::fs::read(repository("tests/fixtures/v1").join(name)).unwrap()
 }
 
-fn copy_of_state_file() -> (tempfile::TempDir, std::path::PathBuf) {
+fn copy_of(state_file: &str) -> (tempfile::TempDir, std::path::PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
-    std::fs::write(&path, fixture("state.db")).unwrap();
+    std::fs::write(&path, fixture(state_file)).unwrap();
     (folder, path)
 }
 
 /// Read without writing, which would drop the events that have expired by now.
-async fn items() -> Vec<Versioned<Item>> {
-    let (_folder, path) = copy_of_state_file();
+async fn items_of(state_file: &str) -> Vec<Versioned<Item>> {
+    let (_folder, path) = copy_of(state_file);
     let mut items = StateFile::open_read_only(&path).unwrap().scan().await.unwrap();
     items.sort_by(|a, b| a.value.key.cmp(&b.value.key));
     items
@@ -87,7 +87,7 @@ async fn every_item_of_the_state_file_is_read_with_no_field_lost() {
     fn reread<T: DeserializeOwned + Serialize>(item: &Item) -> Value {
         json!(item.decode::<T>().unwrap())
     }
-    let (items, mut stored_records) = (items().await, Vec::new());
+    let (items, mut stored_records) = ([items_of("state.db").await, items_of("retired.db").await].concat(), Vec::new());
     for Versioned { value: item, .. } in &items {
         let stored = reread::<Value>(item);
         let now = match family(item) {
@@ -96,7 +96,8 @@ async fn every_item_of_the_state_file_is_read_with_no_field_lost() {
             "events" | "outbox" => reread::<Event>(item),
             "scopes" => reread::<Scope>(item),
             "shoots" | "verdicts" => reread::<Stored>(item),
-            "store" => reread::<Identity>(item),
+            "store" if item.key == Identity::key() => reread::<Identity>(item),
+            "store" => reread::<Transit>(item),
             // Their types are private, so the next test has their owners read them.
             "digests" | "heard" | "heartbeat" => continue,
             _ => {
@@ -120,7 +121,7 @@ async fn every_item_of_the_state_file_is_read_with_no_field_lost() {
 async fn heartbeats_digests_and_heard_events_still_count() {
     let world = World::default();
     world.crash();
-    for item in items().await {
+    for item in items_of("state.db").await {
         world.store.write(vec![Write::Put(item.value, Expect::Absent)]).await.unwrap();
     }
     let checked = records::list(&world.context, &[Kind::ClusterHealth]).await.unwrap();
@@ -145,7 +146,7 @@ async fn heartbeats_digests_and_heard_events_still_count() {
 
 #[tokio::test]
 async fn the_messages_in_the_state_file_are_delivered() {
-    let (_folder, path) = copy_of_state_file();
+    let (_folder, path) = copy_of("state.db");
     let (file, mut sorts) = (StateFile::open(&path).unwrap(), BTreeSet::new());
     for lane in Lane::iter() {
         for delivery in file.receive(lane, Duration::ZERO, Duration::from_secs(60)).await.unwrap() {
@@ -161,9 +162,16 @@ async fn the_messages_in_the_state_file_are_delivered() {
 async fn get_shows_every_resource_of_the_state_file() {
     let cli = Cli::start().await;
     cli.write("fleetward.db", fixture("state.db"));
-    let stored = items().await.iter().filter_map(|item| records::id_at(&item.value.key)).count();
+    let stored = items_of("state.db").await.iter().filter_map(|item| records::id_at(&item.value.key)).count();
     assert_eq!(cli.run("get -o json").await.success().json()["items"].as_array().unwrap().len(), stored);
     cli.run("describe OceanCluster/halted").await.success().prints("failed");
+}
+
+#[tokio::test]
+async fn a_retired_state_file_still_says_where_its_fleet_went() {
+    let cli = Cli::start().await;
+    cli.write("fleetward.db", fixture("retired.db"));
+    cli.run("state move --to other.db --yes").await.exits(1).says("/srv/fleetward/fleet.db");
 }
 
 #[tokio::test]
@@ -183,7 +191,7 @@ async fn dynamodb_items_are_read_and_written_as_in_version_1() {
     tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
     let store = DynamoDbStore::with_config("fixture", &aws::config(&url, "test", "test").await);
 
-    let items = items().await;
+    let items = items_of("state.db").await;
     assert_eq!(store.scan().await.unwrap(), items);
     for (item, expected) in items.into_iter().zip(table["Items"].as_array().unwrap()) {
         store.write(vec![Write::Put(item.value, Expect::Anything)]).await.unwrap();

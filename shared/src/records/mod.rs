@@ -1,6 +1,8 @@
 //! How resources are laid out in the store, and the reads and writes that everyone makes of them.
 
-use serde::{Deserialize, Serialize};
+mod identity;
+
+pub use identity::{Identity, Transit};
 
 use crate::events::Event;
 use crate::model::{Address, Kind, Record, ResourceId, Scope};
@@ -11,46 +13,6 @@ use crate::{Context, Error, Result};
 pub const MAX_CONFLICTS: usize = 20;
 
 const SCOPES: &str = "scopes";
-
-/// Who this store is. Markers on cloud objects name it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Identity {
-    /// Random, and made with the first write.
-    pub id: String,
-    /// Where the fleet went, once this store is retired.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub moved_to: Option<String>,
-}
-
-impl Identity {
-    /// Where it is stored.
-    pub fn key() -> Key {
-        Key::new("store", "identity")
-    }
-
-    /// The store's id, or none if nothing was ever applied. An error if the store is retired.
-    pub async fn of_active_store(context: &Context) -> Result<Option<String>> {
-        match context.store.read::<Self>(Self::key()).await?.map(|read| read.value) {
-            Some(Self { moved_to: Some(elsewhere), .. }) => Err(Error::Retired(elsewhere)),
-            identity => Ok(identity.map(|identity| identity.id)),
-        }
-    }
-
-    /// The store's id, made now if there is none.
-    pub async fn ensure(context: &Context) -> Result<String> {
-        loop {
-            if let Some(id) = Self::of_active_store(context).await? {
-                return Ok(id);
-            }
-            let item = Item::new(Self::key(), &Self { id: context.entropy.token(), moved_to: None });
-            match context.store.write(vec![Write::Put(item, Expect::Absent)]).await {
-                Ok(_) | Err(StoreError::Conflict) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-}
 
 /// Kinds that come in thousands are spread over partitions; kinds that are read whole and often, over few.
 fn shard_count(kind: Kind) -> u32 {
