@@ -88,6 +88,11 @@ pub async fn standings(context: &Context, ids: &[ResourceId]) -> Result<Vec<Stan
                 message = format!("{}: {why}", policy.id);
             }
         }
+        // A failed roll has not had its whole effect until the policy has seen it, and halted.
+        let unseen = |policy: &Record| own_outlook(policy, policy.phase().0, now) == Outlook::Busy;
+        if record.released.is_none() && record.status.roll.failure().is_some() && policy.is_some_and(unseen) {
+            outlook = Outlook::Busy;
+        }
         let refusal = record.status.refusal.clone().filter(|_| !record.is_deleting());
         Standing { id: id.clone(), phase: Some(phase), message, refusal, outlook }
     };

@@ -123,8 +123,8 @@ pub fn end(turn: &mut Turn, result: RollResult, message: String) {
     let (at, in_rollout) = (turn.now(), turn.record.rollout.is_some());
     let roll = &mut turn.record.status.roll;
     let Some(RunningRoll { request, id, .. }) = roll.running.take() else { return };
-    roll.last = Some(EndedRoll { request, id, result, message: clip(message.clone()), at });
-    (roll.due, roll.failures, roll.waiting) = (roll.owed.as_ref().map(|_| at), 0, None);
+    let EndedRoll { result, message, .. } =
+        roll.end(EndedRoll { request, id, result, message: clip(message), at }).clone();
     // In a rollout, a spec has proved good only once the whole rollout has.
     roll.good.take_if(|_| result.is_success() && roll.owed.is_none() && !in_rollout);
     let metric = if result.is_success() { Metric::RollsCompleted } else { Metric::RollsFailed };

@@ -101,7 +101,10 @@ async fn obstacle(turn: &Turn<'_>) -> Result<Option<(Obstacle, String)>, Setback
     let (context, record, now) = (&turn.invocation.context, &turn.record, turn.now());
     if let Some((policy, spec)) = Policies::stored(context).await?.governing(record) {
         if record.rollout.is_some() && (policy.status.rollout.halt.is_some() || policy.held) {
-            return Ok(Some((Obstacle::Person, format!("the roll waits: {} is halted or paused", policy.id))));
+            return Ok(Some((
+                Obstacle::Person,
+                format!("the roll waits: {0} is halted or paused; `fleetward resume {0}` continues", policy.id),
+            )));
         }
         match spec.next_opening(now) {
             Some(opens) if opens <= now => {}

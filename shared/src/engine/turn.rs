@@ -231,6 +231,10 @@ fn take_over(record: &mut Record, lease: Lease, now: Timestamp) {
     }
     status.generation = record.generation;
     for request in std::mem::take(&mut record.inbox) {
+        // Even with no halt on record: the policy may not yet have seen the failure that a person has.
+        if record.id.kind == Kind::RolloutPolicy && request == Request::Retry {
+            (status.rollout.halt, status.rollout.resuming, status.rollout.resumed) = (None, true, Some(now));
+        }
         status.take_in(request, now);
     }
 }

@@ -220,6 +220,13 @@ impl Record {
             SyncState::Blocked => said(Phase::Blocked),
             SyncState::Failed => said(Phase::Failed),
             SyncState::Ready => match (status.roll.phase(), self.released.as_ref().and(self.rollout.as_ref())) {
+                (Some((phase, why)), _) if status.roll.failure().is_some() => {
+                    let remedy = match &self.rollout {
+                        Some(policy) => format!("`fleetward resume RolloutPolicy/{policy}` rolls again"),
+                        None => "`fleetward retry` rolls again, and `fleetward resume` accepts it".to_owned(),
+                    };
+                    (phase, format!("{why}; {remedy}"))
+                }
                 (Some(rolling), _) => rolling,
                 (None, Some(policy)) => {
                     (Phase::Pending, format!("a change waits for its turn in RolloutPolicy/{policy}"))

@@ -128,9 +128,6 @@ impl Status {
             Request::Retry => {
                 self.start_afresh(now);
                 self.roll.retry(now);
-                if self.rollout != RolloutStatus::default() {
-                    (self.rollout.halt, self.rollout.resuming, self.rollout.resumed) = (None, true, Some(now));
-                }
             }
             Request::Delete | Request::Orphan => {
                 self.start_afresh(now);

@@ -20,7 +20,7 @@ struct Args {
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     from: u64,
-    /// Pass over the seeds of other families: basic, mixed, rolls or rollouts.
+    /// Pass over the seeds of other families: basic, mixed, rolls, rollouts or halts.
     #[arg(long)]
     only: Option<Family>,
     /// Crash every basic scenario at every step instead.

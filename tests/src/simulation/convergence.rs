@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fleetward_shared::health;
-use fleetward_shared::model::{Health, Kind, Phase, Record};
+use fleetward_shared::model::{Health, Kind, Phase, Record, SyncState};
 use fleetward_shared::operate;
 use tokio::time::{Instant, sleep};
 
@@ -60,7 +60,10 @@ impl Operator<'_> {
 
     /// A roll that was stopped or lost, and the rollout that it halted, wait for a person by design.
     async fn step_in(&self) {
-        let halted = |record: Record| record.status.rollout.halt.is_some() && record.inbox.is_empty();
+        let halted = |record: Record| {
+            let failed_back = record.status.state == SyncState::Blocked && !record.status.rollout.reverting.is_empty();
+            (record.status.rollout.halt.is_some() || failed_back) && record.inbox.is_empty()
+        };
         let stopped = |record: Record| record.status.roll.failure().is_some() && record.inbox.is_empty();
         let stuck = self.wishes.keys().map(|thing| thing.id()).filter(|id| self.rig.record(id).is_some_and(stopped));
         for id in stuck.chain(Some(fleet::policy_id()).filter(|id| self.rig.record(id).is_some_and(halted))) {
@@ -92,10 +95,11 @@ impl Operator<'_> {
         }
     }
 
-    /// The wish that stands again, if the status says that the deletion of `thing` was rightly refused: the cloud would
+    /// The wish that stands again, if its status has said that the deletion of `thing` was rightly refused: the cloud would
     /// not sign in for it, or someone else's object has taken over its id.
-    pub fn after_refusal(&self, thing: Thing) -> Option<Wish> {
-        let refusal = self.rig.record(&thing.id()).filter(|record| !record.is_deleting())?.status.refusal?;
+    fn after_refusal(&self, thing: Thing) -> Option<Wish> {
+        self.rig.record(&thing.id()).filter(|record| !record.is_deleting())?;
+        let refusal = self.rig.state.lock().refusals.get(&thing.id())?.clone();
         let replaced = refusal.contains("no longer has our marker") && self.rig.witness.lock().foreign.contains(&thing);
         self.deleted.get(&thing).copied().filter(|_| replaced || refusal.contains("answered 401"))
     }

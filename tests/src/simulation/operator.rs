@@ -32,7 +32,8 @@ pub(super) struct Operator<'a> {
     pub wishes: BTreeMap<Thing, Option<Wish>>,
     /// The last wish of each thing whose deletion was asked for, which stands if that is refused.
     pub deleted: BTreeMap<Thing, Wish>,
-    /// Whether a cluster was broken, or destroyed in its rollout: the only reasons for a person to step in.
+    /// Whether a cluster was broken or destroyed in its rollout, or a roll failed or was stopped: the only
+    /// reasons for a person to step in.
     pub broke: bool,
     paused: BTreeSet<Thing>,
     latest: Wish,
@@ -66,6 +67,11 @@ impl<'a> Operator<'a> {
         rig.trace("weather", "calm");
         for cluster in std::mem::take(&mut rig.witness.lock().broken) {
             rig.sandbox.mend_part(&cluster.gke_cluster(), PART).expect("the cluster exists");
+        }
+        for act in &schedule.acts {
+            if let Act::FailRolls(cluster) = act {
+                self.fail_rolls(*cluster, false);
+            }
         }
         for thing in self.paused.clone() {
             self.act(&Act::Resume(thing)).await;
@@ -125,13 +131,24 @@ impl<'a> Operator<'a> {
             }
             Act::Delete(thing) => self.delete(*thing).await,
             Act::Roll(thing) => self.roll(*thing).await,
+            Act::StopRoll(thing) => {
+                self.broke = true;
+                self.command(async |context| operate::stop_roll(&context, &thing.id()).await).await;
+                rig.witness.lock().clusters.get_mut(thing).into_iter().for_each(|nodes| nodes.asked = false);
+            }
+            Act::ResumeRollout => {
+                self.wishes.keys().for_each(|thing| *rig.witness.lock().causes.entry(*thing).or_default() += 1);
+                self.command(async |context| operate::resume(&context, &fleet::policy_id()).await).await;
+            }
+            Act::FailRolls(thing) => {
+                self.broke = true;
+                self.fail_rolls(*thing, true);
+            }
             Act::Pause(thing) => {
                 self.paused.insert(*thing);
                 self.command(async |context| operate::pause(&context, &thing.id()).await).await;
             }
             Act::Resume(thing) if rig.record(&thing.id()).is_some_and(|record| record.held) => {
-                // Resuming clears the refusal from the status.
-                self.wishes.insert(*thing, self.wishes[thing].or(self.after_refusal(*thing)));
                 self.command(async |context| operate::resume(&context, &thing.id()).await).await;
             }
             Act::Hook => self.call_hook(format!("event-{}", rig.draw(u64::MAX))).await,
@@ -163,6 +180,11 @@ impl<'a> Operator<'a> {
             _ => {}
         }
         rig.witness.lock().look(rig);
+    }
+
+    fn fail_rolls(&self, cluster: Thing, fail: bool) {
+        let edited = self.rig.sandbox.edit_gke_cluster(&cluster.gke_cluster(), |cluster| cluster.rolls_fail = fail);
+        edited.expect("the cluster exists");
     }
 
     /// No cloud has conditional writes, so a replacement is safe only if the next write follows a read that shows it.

@@ -1,5 +1,6 @@
 //! What the processes of one run share: the store, the queue, the clouds, the dice and the record of what happened.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
@@ -45,6 +46,8 @@ pub(super) struct State {
     pub writes: (u64, String),
     /// What the index of due items last said.
     pub index: Vec<Key>,
+    /// Why the last deletion of each resource was refused. Its status says so only until its next change.
+    pub refusals: BTreeMap<ResourceId, String>,
     pub outcome: Outcome,
 }
 

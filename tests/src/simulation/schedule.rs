@@ -50,6 +50,9 @@ pub(super) enum Act {
     Revert(Vec<Thing>),
     Delete(Thing),
     Roll(Thing),
+    StopRoll(Thing),
+    /// Resumes the rollout, whether or not it has halted.
+    ResumeRollout,
     Pause(Thing),
     Resume(Thing),
     /// Asks for [`Thing::Hooked`] through the webhook.
@@ -66,6 +69,8 @@ pub(super) enum Act {
     ForeignRoll(Thing),
     /// Breaks a part of the cluster, until the faults stop.
     Break(Thing),
+    /// Makes the cluster's rolls fail, until the faults stop.
+    FailRolls(Thing),
     /// Loses every message to the health-check function for longer than a verdict lasts.
     Blackout,
     Wait(Duration),
@@ -83,6 +88,8 @@ pub enum Family {
     Rolls,
     /// Random acts on a fleet with a rollout policy, half of them with health gates.
     Rollouts,
+    /// The same, with rolls that fail or are stopped, and people who resume or roll back.
+    Halts,
 }
 
 impl Family {
@@ -92,6 +99,7 @@ impl Family {
             0 => Self::Rollouts,
             1..=4 => Self::Mixed,
             5..=9 => Self::Rolls,
+            10 => Self::Halts,
             _ => Self::Basic,
         }
     }
@@ -128,11 +136,12 @@ impl Schedule {
                 let setup = vec![Act::Apply(clusters.clone())];
                 (if rng.bool() { setup } else { Vec::new() }, on_clusters(rng, &clusters, false), false)
             }
-            Family::Rollouts => {
+            family @ (Family::Rollouts | Family::Halts) => {
                 let canaries = (0..rng.u8(1..=2)).map(|number| Thing::Cluster(Ring::Canary, number));
                 let fleet: Vec<_> = canaries.chain((0..rng.u8(1..=3)).map(|n| Thing::Cluster(Ring::Prod, n))).collect();
                 let guarded = rng.bool();
-                (vec![Act::Apply(fleet.clone())], on_clusters(rng, &fleet, guarded), guarded)
+                let acts = if family == Family::Halts { halts(rng, &fleet) } else { on_clusters(rng, &fleet, guarded) };
+                (vec![Act::Apply(fleet)], acts, guarded)
             }
         };
         schedule
@@ -200,6 +209,23 @@ fn on_clusters(rng: &mut Rng, clusters: &[Thing], guarded: bool) -> Vec<Act> {
             15 => Act::Resume(cluster),
             16 => Act::Blackout,
             _ => Act::Break(cluster),
+        };
+        acts.extend([pause(rng), act]);
+    }
+    acts
+}
+
+fn halts(rng: &mut Rng, clusters: &[Thing]) -> Vec<Act> {
+    let mut acts = vec![Act::Upgrade(clusters.to_vec())];
+    for _ in 0..rng.usize(2..9) {
+        let cluster = clusters[rng.usize(..clusters.len())];
+        let act = match rng.u8(..12) {
+            0 | 1 => Act::Upgrade(clusters.to_vec()),
+            2 | 3 => Act::Revert(clusters.to_vec()),
+            4 => Act::Roll(cluster),
+            5..=7 => Act::StopRoll(cluster),
+            8 | 9 => Act::FailRolls(cluster),
+            _ => Act::ResumeRollout,
         };
         acts.extend([pause(rng), act]);
     }

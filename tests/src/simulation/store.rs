@@ -69,6 +69,13 @@ impl Store for Process {
                 Write::Put(item, _) => rig.publish(&self.name, &item.body),
                 Write::Delete(key, _) => rig.publish(&self.name, &format!("deletes {partition}/{}", key.sort)),
             }
+            if let Some(record) = records::id_at(write.key()).and_then(|id| rig.record(&id)) {
+                let refusals = &mut rig.state.lock().refusals;
+                match &record.status.refusal {
+                    _ if record.is_deleting() => drop(refusals.remove(&record.id)),
+                    refusal => refusals.extend(refusal.clone().map(|why| (record.id, why))),
+                }
+            }
             if !BOOKKEEPING.iter().any(|family| partition.starts_with(family)) {
                 let (count, last) = &mut rig.state.lock().writes;
                 *count += 1;

@@ -341,3 +341,58 @@ async fn a_roll_by_hand_does_not_let_a_waiting_change_past_the_limit() {
     fleet.until_over().await;
     assert_eq!((fleet.whitelist("canary-1"), fleet.rolls()["canary"].len()), (json!("new"), 3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_resume_of_the_policy_or_its_cluster_continues_after_a_stop_even_before_the_halt_is_seen() {
+    for (resumed, seen) in [(POLICY, true), (POLICY, false), ("OceanCluster/canary-0", true)] {
+        let fleet = Fleet::new(&[("canary", 1, ""), ("prod", 1, "")], "", false).await;
+        let (world, canary) = (&fleet.world, id("OceanCluster/canary-0"));
+        world.submit(&fleet.yaml("whitelist: [new]")).await;
+        fleet.until_rolling("canary-0").await;
+        if !seen {
+            operate::pause(&world.context, &id(POLICY)).await.unwrap();
+        }
+        operate::stop_roll(&world.context, &canary).await.unwrap();
+        assert_stands(&world.settle(&[canary]).await[0], Phase::Failed, &["resume RolloutPolicy/rings"]);
+        assert_eq!(world.record(POLICY).await.status.rollout.halt.is_some(), seen);
+        operate::resume(&world.context, &id(resumed)).await.unwrap();
+        fleet.until_over().await;
+        assert_eq!(fleet.whitelist("prod-0"), "new");
+        assert_eq!(world.events(POLICY, Reason::RolloutHalted).await.len(), usize::from(seen));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_does_not_roll_leaves_the_soak_as_it_is() {
+    let fleet = Fleet::new(&[("canary", 1, "soak: 30m"), ("prod", 1, "")], "", false).await;
+    fleet.world.apply(&fleet.yaml("whitelist: [new]")).await;
+    fleet.world.pass(1200).await;
+    fleet.world.apply(&fleet.yaml("whitelist: [new], maxSize: 77")).await;
+    fleet.until_over().await;
+    let rolls = fleet.rolls();
+    assert!((1800..1900).contains(&gap(&rolls["canary"], &rolls["prod"])), "{rolls:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_halts_the_rollout_even_if_it_only_drops_the_roll_behind_one_that_completes() {
+    let fleet = Fleet::new(&[("canary", 1, ""), ("prod", 1, "")], "", false).await;
+    let (world, canary) = (&fleet.world, "OceanCluster/canary-0");
+    world.submit(&fleet.yaml("whitelist: [first]")).await;
+    fleet.until_rolling("canary-0").await;
+    world.submit(&fleet.yaml("whitelist: [second]")).await;
+    world.until(canary, |record| record.status.roll.owed.is_some() && !record.status.changed).await;
+    world.crash();
+    world.pass(200).await;
+    operate::stop_roll(&world.context, &id(canary)).await.unwrap();
+    world.start();
+    world.pass(900).await;
+    assert_stands(
+        &world.standing(canary).await,
+        Phase::Failed,
+        &["completed; the roll that was owed next was dropped"],
+    );
+    assert_eq!(fleet.whitelist("prod-0"), "good");
+    operate::resume(&world.context, &id(POLICY)).await.unwrap();
+    fleet.until_over().await;
+    assert_eq!((fleet.rolls()["canary"].len(), fleet.whitelist("prod-0")), (2, json!("second")));
+}

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use fleetward_shared::clock::between;
 use fleetward_shared::kinds::rollout_policy::{Halt, RolloutPolicySpec, RolloutStatus};
-use fleetward_shared::model::{Health, Interval, Name, Phase, Record, ResourceId, Spec, SyncState, clip};
+use fleetward_shared::model::{Health, Interval, Name, Phase, Record, ResourceId, SyncState, clip};
 use jiff::Timestamp;
 
 use super::MemberState;
+use super::members::has_unsent_change;
 use crate::gate::Guard;
 
 /// How often a rollout that is under way is looked at. A cluster that finishes wakes it sooner.
@@ -38,10 +39,7 @@ impl Member<'_> {
 
     /// Whether a change that was released to it is under way, even if another waits behind that one.
     fn holds_place(&self) -> bool {
-        let Record { status, rollout, .. } = self.record;
-        let specs = self.record.in_force().ocean().zip(status.applied.as_ref().and_then(Spec::ocean));
-        let unsent = rollout.is_some() && specs.is_some_and(|(in_force, applied)| !in_force.rolls_alike(applied));
-        unsent || status.roll.is_busy_with_change()
+        has_unsent_change(self.record) || self.record.status.roll.is_busy_with_change()
     }
 
     /// Whether it counts against `maxConcurrent`. A roll by hand does, but gives its cluster no right to a place.
@@ -118,8 +116,8 @@ impl Look<'_> {
         (self.decision.state, self.decision.message, self.decision.next) = (state, message, Some(self.now + again));
     }
 
-    /// Releases the cluster at `place` if its stage has room. One that is changing already has its room.
-    fn release(&mut self, place: usize) -> bool {
+    /// Releases or retries the cluster at `place` if its stage has room. One that is changing already has its room.
+    fn start(&mut self, place: usize, how: Move) -> bool {
         let (member, moves) = (&self.members[place], &mut self.decision.moves);
         let taken = self.members.iter().enumerate().filter(|(other, peer)| {
             *other != place
@@ -127,7 +125,7 @@ impl Look<'_> {
                 && (peer.is_occupied() || moves.iter().any(|(moved, how)| moved == other && *how != Move::Dismiss))
         });
         let room = member.holds_place() || taken.count() < self.policy.stages[member.stage].limit() as usize;
-        moves.extend(room.then_some((place, Move::Release)));
+        moves.extend(room.then_some((place, how)));
         room
     }
 
@@ -138,13 +136,14 @@ impl Look<'_> {
         for (place, member) in self.members.iter().enumerate() {
             let reverting = match member.state() {
                 MemberState::Waiting if member.record.is_waiting_to_roll_back() => {
-                    !member.record.is_paused() && self.release(place)
+                    !member.record.is_paused() && self.start(place, Move::Release)
                 }
                 MemberState::Idle | MemberState::Waiting => continue,
                 _ if !earlier.contains(member.name()) => continue,
                 state => {
-                    let retry = state == MemberState::Failed && self.decision.status.resuming;
-                    self.decision.moves.extend(retry.then_some((place, Move::Retry)));
+                    if state == MemberState::Failed && self.decision.status.resuming {
+                        self.start(place, Move::Retry);
+                    }
                     self.decision.moves.extend((state == MemberState::Done).then_some((place, Move::Dismiss)));
                     true
                 }
@@ -161,10 +160,7 @@ impl Look<'_> {
         for (place, member) in forward.iter().map(|place| (*place, &self.members[*place])) {
             let unhealthy = member.guard.as_ref().filter(|guard| guard.health() == Health::Unhealthy);
             let reason = match (member.state(), unhealthy) {
-                (MemberState::Failed, _) if resuming => {
-                    self.decision.moves.push((place, Move::Retry));
-                    continue;
-                }
+                (MemberState::Failed, _) if resuming && self.start(place, Move::Retry) => continue,
                 (MemberState::Failed, _) => member
                     .record
                     .status
@@ -258,7 +254,7 @@ impl Look<'_> {
                     self.decision.checks.extend((!guard.is_fresh(now)).then(|| guard.id.clone()));
                     gated.get_or_insert(place);
                 }
-                None if self.release(place) => changing.push(place),
+                None if self.start(place, Move::Release) => changing.push(place),
                 None => {}
             }
         }

@@ -19,15 +19,21 @@ pub enum MemberState {
 }
 
 impl MemberState {
-    /// How the change last released to `cluster` stands, whether or not another waits behind it.
-    pub(super) fn of_released(cluster: &Record) -> Self {
+    /// How the change last released to `cluster` stands. One that does not roll is none of the rollout's business.
+    fn of_released(cluster: &Record) -> Self {
         let status = &cluster.status;
         let refused = status.roll.waiting.as_ref().is_some_and(|waiting| waiting.on == Obstacle::Refusal);
-        if cluster.inbox.iter().any(|request| *request != Request::Look) {
+        let alters = |request: &Request| match request {
+            Request::Retry | Request::Roll(_) | Request::StopRoll => true,
+            Request::Converge => status.parked,
+            _ => false,
+        };
+        let unsent = has_unsent_change(cluster);
+        if cluster.inbox.iter().any(alters) {
             Self::Changing
-        } else if status.parked || refused || (status.roll.failure().is_some() && !status.changed) {
+        } else if status.parked || refused || (status.roll.failure().is_some() && !unsent) {
             Self::Failed
-        } else if status.changed || status.roll.is_busy() {
+        } else if unsent || status.roll.is_busy() {
             Self::Changing
         } else {
             Self::Done
@@ -42,6 +48,12 @@ impl MemberState {
             (_, None) => Self::of_released(cluster),
         }
     }
+}
+
+/// Whether a change that rolls was released to `cluster`, and has yet to reach the cloud.
+pub(super) fn has_unsent_change(cluster: &Record) -> bool {
+    let specs = cluster.in_force().ocean().zip(cluster.status.applied.as_ref().and_then(Spec::ocean));
+    cluster.rollout.is_some() && specs.is_some_and(|(in_force, applied)| !in_force.rolls_alike(applied))
 }
 
 /// One stage, for people to read.

@@ -31,6 +31,22 @@ impl RollRequest {
     fn is_by_hand(&self) -> bool {
         self.reason == Self::BY_HAND
     }
+
+    /// One roll that covers both this and `earlier`.
+    fn covering(mut self, earlier: Self) -> Self {
+        self.force |= earlier.force;
+        if self.is_by_hand() {
+            self.reason = earlier.reason;
+        }
+        if earlier.launch_spec_ids.is_empty() || self.launch_spec_ids.is_empty() {
+            self.launch_spec_ids.clear();
+        } else {
+            self.launch_spec_ids.extend(earlier.launch_spec_ids);
+            self.launch_spec_ids.sort();
+            self.launch_spec_ids.dedup();
+        }
+        self
+    }
 }
 
 /// A cluster's rolls.
@@ -163,20 +179,9 @@ impl RollResult {
 
 impl RollStatus {
     /// Owes a roll. If one is owed already, the two become one that covers both.
-    pub fn ask(&mut self, mut request: RollRequest, now: Timestamp) {
-        if let Some(earlier) = self.owed.take() {
-            request.force |= earlier.force;
-            if request.is_by_hand() {
-                request.reason = earlier.reason;
-            }
-            if earlier.launch_spec_ids.is_empty() || request.launch_spec_ids.is_empty() {
-                request.launch_spec_ids.clear();
-            } else {
-                request.launch_spec_ids.extend(earlier.launch_spec_ids);
-                request.launch_spec_ids.sort();
-                request.launch_spec_ids.dedup();
-            }
-        }
+    pub fn ask(&mut self, request: RollRequest, now: Timestamp) {
+        self.take_dropped();
+        let request = self.owed.take().into_iter().fold(request, RollRequest::covering);
         (self.owed, self.waiting, self.due, self.failures) = (Some(request), None, Some(now), 0);
         self.accepted = false;
     }
@@ -193,17 +198,32 @@ impl RollStatus {
     pub fn stop(&mut self, now: Timestamp) {
         let reason = "stopped by `fleetward roll --stop`";
         self.waiting = None;
-        match (self.owed.take(), &mut self.running) {
-            (_, Some(running)) => {
-                running.stopping.get_or_insert_with(|| reason.to_owned());
-                self.due = Some(now);
-            }
-            (Some(request), None) => {
-                let message = format!("the roll was {reason} before it began");
-                self.last = Some(EndedRoll { request, id: None, result: RollResult::Stopped, message, at: now });
-            }
-            (None, None) => {}
+        if let Some(request) = self.owed.take() {
+            let message = format!("the roll was {reason} before it began");
+            self.last = Some(EndedRoll { request, id: None, result: RollResult::Stopped, message, at: now });
         }
+        if let Some(running) = &mut self.running {
+            running.stopping.get_or_insert_with(|| reason.to_owned());
+            self.due = Some(now);
+        }
+    }
+
+    /// The roll that was owed and was stopped before it began, if none has been asked for since.
+    fn take_dropped(&mut self) -> Option<EndedRoll> {
+        self.last.take_if(|last| last.id.is_none() && last.result == RollResult::Stopped)
+    }
+
+    /// Records how the running roll ended. If one that was owed behind it was dropped, the nodes lack the spec even so.
+    pub fn end(&mut self, mut ended: EndedRoll) -> &EndedRoll {
+        if let Some(dropped) = self.take_dropped() {
+            ended.message = crate::model::clip(format!("{}; the roll that was owed next was dropped", ended.message));
+            (ended.request, ended.result) = match ended.result.is_success() {
+                true => (dropped.request, RollResult::Stopped),
+                false => (dropped.request.covering(ended.request), ended.result),
+            };
+        }
+        (self.due, self.failures, self.waiting) = (self.owed.as_ref().map(|_| ended.at), 0, None);
+        self.last.insert(ended)
     }
 
     /// Notes what the roll waits for, and returns since when it has waited.
@@ -246,10 +266,7 @@ impl RollStatus {
                 Obstacle::Refusal => (Phase::Failed, message.clone()),
             },
             (None, Some(owed), None) => (Phase::Working, format!("a roll is owed: {}", owed.reason)),
-            (None, None, _) => {
-                let remedy = "`fleetward retry` rolls again, and `fleetward resume` goes on";
-                (Phase::Failed, format!("{}; {remedy}", self.failure()?.message))
-            }
+            (None, None, _) => (Phase::Failed, self.failure()?.message.clone()),
         })
     }
 }
