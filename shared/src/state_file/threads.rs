@@ -52,9 +52,11 @@ pub struct Reader(Thread<Query>);
 
 impl Reader {
     /// Takes over `connection`.
-    pub fn start(mut connection: Connection) -> std::io::Result<Self> {
+    pub fn start(mut connection: Connection) -> Result<Self, Fault> {
+        // Every write empties a reader's cache, so one of 256 KiB serves as well as the default of 2 MiB.
+        connection.pragma_update(None, "cache_size", -256)?;
         let serve = move |inbox: Receiver<Query>| inbox.into_iter().for_each(|query| query(&mut connection));
-        Thread::start("state-reader", serve).map(Self)
+        Ok(Self(Thread::start("state-reader", serve)?))
     }
 
     /// What `query` finds.

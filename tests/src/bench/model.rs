@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::deployment::LANES;
-use crate::health::{Meter, Usage};
+use crate::health::{Load, Meter, Usage};
 use crate::world::{World, clouds};
 
 /// `max_concurrency` in `infra/`.
@@ -27,8 +27,8 @@ pub const INSTANCES: usize = 10;
 pub struct Counted {
     /// The time and the use of the store of each invocation, by function.
     pub invocations: BTreeMap<&'static str, Vec<(Duration, Usage)>>,
-    /// The read and write units of each partition key.
-    pub partitions: BTreeMap<String, [usize; 2]>,
+    /// What they asked of each partition key.
+    pub load: Load,
 }
 
 /// The running functions of a [`World`]. They stop when it is dropped.
@@ -84,8 +84,8 @@ impl Process {
         let outcome = tokio::time::timeout(self.context.settings.timeout, run).await;
         let mut counted = self.counted.lock();
         counted.invocations.entry(function).or_default().push((began.elapsed(), self.meter.take()));
-        for (partition, [read, written]) in self.meter.take_partitions() {
-            let units = counted.partitions.entry(partition).or_default();
+        for (place, [read, written]) in self.meter.take_load() {
+            let units = counted.load.entry(place).or_default();
             *units = [units[0] + read, units[1] + written];
         }
         outcome.unwrap_or_else(|_| panic!("{function} timed out"))

@@ -57,8 +57,11 @@ pub async fn counted() {
             show(format_args!("{stage}: {function}"), worst);
         }
         for (place, use_) in ["read", "write"].into_iter().enumerate() {
-            if let Some((key, units)) = counted.partitions.iter().max_by_key(|(_, units)| units[place]) {
-                show(format_args!("{stage}: most {use_} units of a key"), format_args!("{} ({key})", units[place]));
+            if let Some(((key, _), units)) = counted.load.iter().max_by_key(|(_, units)| units[place]) {
+                show(
+                    format_args!("{stage}: most {use_} units of a key in 1 s"),
+                    format_args!("{} ({key})", units[place]),
+                );
             }
         }
     }

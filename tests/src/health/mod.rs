@@ -27,7 +27,7 @@ use tempfile::TempDir;
 
 pub use gardener::{garden_shoot, install_gardener, seed_shoot};
 pub(crate) use meter::Meter;
-pub use meter::Usage;
+pub use meter::{Load, Usage};
 pub use server::{Cluster, READER_TOKEN, deployment, node};
 
 /// The function, its state, and a sandbox for GKE's API.

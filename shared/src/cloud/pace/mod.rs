@@ -49,7 +49,7 @@ impl Company {
     fn calls_at_once(self, api: Api, quota: &Quota) -> usize {
         match (self, api) {
             (_, Api::Gke) => 256,
-            (Self::Alone, Api::Gce) => 128,
+            (Self::Alone, Api::Gce) => 100,
             (Self::Alone, Api::Azure) => 64,
             (Self::Alone, Api::Spot) => 16,
             // Waiting for an operation takes seconds, and is done once for each write.

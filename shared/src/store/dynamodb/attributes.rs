@@ -17,6 +17,11 @@ pub const DUE_SHARDS: u32 = 8;
 /// An item or a key, as DynamoDB takes and gives it.
 pub type Attributes = HashMap<String, AttributeValue>;
 
+/// The partition of the index that holds `key` while it is due.
+pub fn due_shard(key: &Key) -> String {
+    shard_of(DUE_INDEX, DUE_SHARDS, &key.sort)
+}
+
 /// A numeric attribute.
 pub fn number(value: i64) -> AttributeValue {
     AttributeValue::N(value.to_string())
@@ -37,7 +42,7 @@ pub fn of_item(item: &Item, version: Version) -> Attributes {
     set("format", number(item.format.into()));
     set("body", AttributeValue::S(item.body.clone()));
     if let Some(due) = item.due {
-        set("dueShard", AttributeValue::S(shard_of(DUE_INDEX, DUE_SHARDS, &item.key.sort)));
+        set("dueShard", AttributeValue::S(due_shard(&item.key)));
         set("dueAt", number(due.as_millisecond()));
     }
     if let Some(expires) = item.expires {

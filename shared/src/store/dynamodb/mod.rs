@@ -18,6 +18,7 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::{Item, Key, Store, StoreError, Version, Versioned, Write, check_limits, shards};
 use crate::aws_call::{ATTEMPTS, explain, pause_before};
+pub use attributes::due_shard;
 use attributes::{Attributes, DUE_INDEX, DUE_SHARDS};
 
 /// The most keys that one BatchGetItem takes.
