@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use fleetward_shared::model::{Interval, Kind, ResourceId};
+use fleetward_shared::model::{Interval, Kind, Phase, ResourceId};
 use fleetward_shared::{Context, Error, records};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 
 use crate::exit::Exit;
 use crate::follow::{Follower, Goal, Patience};
-use crate::output;
 use crate::signals::Signals;
 use crate::state::State;
 use crate::workers::{Duty, Workers};
+use crate::{output, view};
 
 const REQUESTS_AT_ONCE: usize = 64;
 
@@ -139,11 +139,19 @@ pub async fn run(
     let outcome = outcome.await;
     if let Some(workers) = workers {
         tokio::select! {
-            () = workers.stop() => {}
+            () = workers.stop() => warn_of_undelivered(context).await,
             () = signals.next() => {}
         }
     }
     outcome
+}
+
+/// Nobody can be notified that a notifier fails, and between commands nothing tries it again.
+async fn warn_of_undelivered(context: &Context) {
+    let notifiers = view::load(context, &[Kind::Notifier]).await.unwrap_or_default();
+    for failing in notifiers.iter().filter(|notifier| notifier.phase == Phase::Blocked) {
+        output::warn(format_args!("{} keeps messages that it could not send: {}", failing.record.id, failing.message));
+    }
 }
 
 /// Why a wait ended early, and the exit code for that.

@@ -22,10 +22,8 @@ pub async fn delete(context: &Arc<Context>, id: &ResourceId, orphan: bool) -> Re
         return if Kind::HEALTH.contains(&id.kind) { crate::health::forget(context, id).await } else { Ok(()) };
     }
     request(context, id, if orphan { "asked to forget it" } else { "asked to delete it" }, |record| {
-        if record.spec.cloud().is_some_and(|spec| spec.controls().protected) {
-            return Err(format!("{id} is protected; apply it with protected: false first"));
-        } else if record.is_paused() && !orphan {
-            return Err(format!("{id} is paused; resume it first, or only forget it with --orphan"));
+        if let Some(bar) = bar_to_deletion(record, orphan) {
+            return Err(format!("{id} {bar}"));
         }
         record.ask(if orphan { Request::Orphan } else { Request::Delete });
         Ok(())
@@ -33,9 +31,19 @@ pub async fn delete(context: &Arc<Context>, id: &ResourceId, orphan: bool) -> Re
     .await
 }
 
+/// Why a cloud resource may not be deleted, worded to follow its name.
+pub fn bar_to_deletion(record: &Record, orphan: bool) -> Option<&'static str> {
+    if record.spec.cloud()?.controls().protected {
+        return Some("is protected; apply it with protected: false first");
+    }
+    (record.is_paused() && !orphan).then_some("is paused; resume it first, or only forget it with --orphan")
+}
+
 /// Refuses to delete a policy or a health check that clusters still depend on.
 async fn refuse_if_needed(context: &Context, id: &ResourceId) -> Result<()> {
     let needs = |cluster: &Record| match id.kind {
+        // Should its deletion be refused, it rolls no more until what it names is back.
+        _ if cluster.is_deleting() => false,
         Kind::RolloutPolicy => cluster.rollout.as_ref() == Some(&id.name),
         Kind::ClusterHealth => {
             cluster.spec.ocean().is_some_and(|spec| spec.settings.health_ref.as_ref() == Some(&id.name))

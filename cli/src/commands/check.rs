@@ -65,6 +65,9 @@ pub fn run(args: Args) -> Result<Exit> {
     if passed_over > 0 {
         output::warn(format_args!("passed over {}; there are rules for {KINDS}", counted(passed_over, "object")));
     }
+    if items.is_empty() {
+        output::warn("there is no object to judge");
+    }
     args.output.print(&json!({"items": items}), || table(&items))?;
     let all_well = !items.is_empty() && items.iter().all(|item| item.health == Health::Healthy);
     Ok(if args.exit_code && !all_well { Exit::Failure } else { Exit::Success })

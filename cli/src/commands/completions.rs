@@ -14,6 +14,7 @@ use crate::output;
   fleetward completions fish > ~/.config/fish/completions/fleetward.fish")]
 pub struct Args {
     /// The shell
+    #[arg(ignore_case = true)]
     shell: clap_complete::Shell,
 }
 

@@ -86,9 +86,13 @@ async fn choose(context: &Context, args: &Args) -> Result<Vec<Record>> {
 }
 
 fn consequence(record: &Record, orphan: bool) -> String {
-    let Some(cloud) = record.spec.cloud() else { return "is removed".to_owned() };
+    let Some(cloud) = record.spec.cloud() else {
+        let needed = matches!(record.spec, Spec::RolloutPolicy(_) | Spec::ClusterHealth(_));
+        return format!("is removed{}", if needed { ", unless a cluster still needs it" } else { "" });
+    };
     let shared = matches!(&record.spec, Spec::AzureResourceGroup(group) if group.shared);
     match &record.spec {
+        _ if let Some(bar) = operate::bar_to_deletion(record, orphan) => format!("stays: it {bar}"),
         _ if orphan || shared || !cloud.controls().lifecycle.writes() => {
             format!("is forgotten; {} stays", cloud.address())
         }

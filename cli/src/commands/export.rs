@@ -63,7 +63,9 @@ async fn stored(state: &State, selection: &Selection) -> Result<Vec<Subject>> {
     let context = state.open_to_read().await?;
     let owner = Identity::of_active_store(&context).await?;
     let records = selection.records(&context).await?;
-    if records.is_empty() {
+    if records.is_empty() && !selection.is_everything() {
+        bail!("no resource matches; `fleetward get` lists what exists");
+    } else if records.is_empty() {
         bail!("{state} has nothing to export; to render manifests, name them with -f");
     }
     let mut scopes = BTreeMap::<_, Vec<Record>>::new();

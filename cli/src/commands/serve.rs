@@ -33,9 +33,13 @@ const FAILURE_MEMORY: Duration = Duration::from_secs(10);
   FLEETWARD_WEBHOOK_SECRET=whsec_... fleetward serve --listen 0.0.0.0:8080
   fleetward serve --state aws://prod      Only the page: the deployment runs the rest")]
 pub struct Args {
-    /// The address to listen on; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", env = "FLEETWARD_LISTEN", default_value = "127.0.0.1:8080")]
+    /// The IP address and port to listen on; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", env = "FLEETWARD_LISTEN", default_value = "127.0.0.1:8080", value_parser = address)]
     listen: SocketAddr,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
 }
 
 pub async fn run(args: Args, state: &State) -> Result<Exit> {

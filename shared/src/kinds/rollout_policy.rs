@@ -96,6 +96,7 @@ fn parse_freeze(text: &str) -> Result<(Date, Date), String> {
     let day = |text: &str| Date::strptime("%Y-%m-%d", text.trim());
     match (day(first), day(last)) {
         (Ok(first), Ok(last)) if first <= last => Ok((first, last)),
+        (Ok(_), Ok(_)) => Err(format!("{text:?} ends before it starts")),
         _ => Err(format!("{text:?} is not a day like 2027-12-24, or a range like 2027-12-20..2028-01-02")),
     }
 }

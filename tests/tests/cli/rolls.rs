@@ -96,3 +96,12 @@ async fn sweep_takes_a_fresh_verdict_and_only_force_rolls_an_unhealthy_cluster()
     cli.run("roll api --force").await.success();
     assert_eq!(rolls_of(&cli, "api"), 1);
 }
+
+#[tokio::test]
+async fn a_health_check_is_deleted_only_together_with_the_cluster_that_it_guards() {
+    let (cli, rings) = with_rings("30m").await;
+    cli.run("delete ClusterHealth/web --yes").await.exits(1).says("OceanCluster/web names it as healthRef");
+    cli.write("rings.yaml", rings);
+    cli.run("delete -f rings.yaml --yes").await.success().says("5 resources deleted");
+    assert_eq!(cli.run("get -o json").await.success().json(), json!({"items": []}));
+}
