@@ -62,7 +62,7 @@ fn the_second_random_schedules_meet_every_mishap_and_keep_every_invariant() {
 
 #[test]
 fn rare_interleavings_of_a_rollout_or_an_adoption_keep_every_invariant() {
-    for seed in [2220, 27_524, 52_780, 70_041, 82_510, 99_600] {
+    for seed in [2220, 27_524, 52_780, 70_041, 82_510, 99_600, 210_450] {
         passes(&seed.to_string(), Schedule::random(seed));
     }
 }

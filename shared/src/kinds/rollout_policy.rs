@@ -126,6 +126,8 @@ pub struct RolloutStatus {
     pub resumed: Option<Timestamp>,
     /// The clusters that were released to go back to their last good spec.
     pub reverting: BTreeSet<Name>,
+    /// The failed clusters that a person has resumed, and that wait for room in their stage.
+    pub retrying: BTreeSet<Name>,
     /// How much of each stage's soak has been served, by stage from 0.
     pub soaked: BTreeMap<usize, Interval>,
     /// When the soak under way was last seen to count.

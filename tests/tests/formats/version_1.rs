@@ -45,7 +45,7 @@ const FIELDS: [(&str, &str); 8] = [
     ("/status/roll/running", "request at id progress stopping"),
     ("/status/roll/last", "request id result message at"),
     ("/status/roll/last/request", "reason launchSpecIds force token"),
-    ("/status/rollout", "halt resuming resumed reverting soaked soakSeen waitingUntil"),
+    ("/status/rollout", "halt resuming resumed reverting retrying soaked soakSeen waitingUntil"),
 ];
 
 fn fixture(name: &str) -> Vec<u8> {

@@ -21,6 +21,9 @@ const QUICK_POLL: Duration = Duration::from_secs(1);
 /// A soak counts no longer gap than this between two looks: nobody saw that the clusters stayed healthy.
 const LONGEST_GAP: Duration = Duration::from_secs(90);
 
+/// Each move is up to two writes, and one transaction holds a hundred.
+const MAX_MOVES: usize = 40;
+
 /// A cluster that the policy selects or has in its rollout.
 pub struct Member<'a> {
     pub record: &'a Record,
@@ -80,16 +83,19 @@ pub struct Decision {
 
 /// Decides the next move of a rollout that stands at `status`.
 pub fn decide(policy: &RolloutPolicySpec, status: &RolloutStatus, members: &[Member], now: Timestamp) -> Decision {
-    let status = RolloutStatus { waiting_until: None, ..status.clone() };
+    let failed = members.iter().filter(|member| member.state() == MemberState::Failed).map(Member::name);
+    let retrying = failed.filter(|name| status.resuming || status.retrying.contains(*name)).cloned().collect();
+    let status = RolloutStatus { waiting_until: None, resuming: false, retrying, ..status.clone() };
     let mut look = Look { policy, members, now, decision: Decision { status, ..Decision::default() } };
     let rolling_back = look.roll_back();
     let forward: Vec<_> = (0..members.len())
         .filter(|place| members[*place].state() != MemberState::Idle && !rolling_back.contains(place))
         .collect();
     if forward.is_empty() {
-        let reverting = std::mem::take(&mut look.decision.status.reverting);
-        look.decision.status = RolloutStatus { reverting, ..RolloutStatus::default() };
-        match rolling_back.iter().map(|place| &members[*place]).find(|member| member.state() == MemberState::Failed) {
+        let RolloutStatus { reverting, retrying, .. } = std::mem::take(&mut look.decision.status);
+        look.decision.status = RolloutStatus { reverting, retrying, ..RolloutStatus::default() };
+        let stays_failed = |place: &&usize| members[**place].state() == MemberState::Failed && !look.retries(**place);
+        match rolling_back.iter().find(stays_failed).map(|place| &members[*place]) {
             Some(failed) => look.say(
                 SyncState::Blocked,
                 format!("rolling back {} failed: {}", failed.name(), failed.record.phase().1),
@@ -100,6 +106,12 @@ pub fn decide(policy: &RolloutPolicySpec, status: &RolloutStatus, members: &[Mem
         }
     } else if !look.halts(&forward) {
         look.go_on(&forward);
+    }
+    // What one transaction cannot hold is decided again at once, and so is what follows from a dismissal.
+    let moves = &mut look.decision.moves;
+    moves.truncate(MAX_MOVES);
+    if moves.len() == MAX_MOVES || moves.iter().any(|(_, how)| *how == Move::Dismiss) {
+        look.decision.next = Some(now);
     }
     look.decision
 }
@@ -124,9 +136,24 @@ impl Look<'_> {
                 && peer.stage == member.stage
                 && (peer.is_occupied() || moves.iter().any(|(moved, how)| moved == other && *how != Move::Dismiss))
         });
-        let room = member.holds_place() || taken.count() < self.policy.stages[member.stage].limit() as usize;
+        let free = taken.count() < self.policy.stages[member.stage].limit() as usize;
+        let room = (free || member.holds_place()) && moves.len() < MAX_MOVES;
         moves.extend(room.then_some((place, how)));
         room
+    }
+
+    /// Retries the cluster at `place`, if a person has asked for that and its stage has room.
+    fn retry(&mut self, place: usize) {
+        let name = self.members[place].name();
+        if self.decision.status.retrying.contains(name) && self.start(place, Move::Retry) {
+            self.decision.status.retrying.retain(|other| other != name);
+        }
+    }
+
+    /// Whether the cluster at `place` is being retried, or will be once there is room.
+    fn retries(&self, place: usize) -> bool {
+        let Decision { status, moves, .. } = &self.decision;
+        status.retrying.contains(self.members[place].name()) || moves.contains(&(place, Move::Retry))
     }
 
     /// Rollbacks pass halts, gates, windows and the order of stages, but not `maxConcurrent`. Returns those under way.
@@ -141,9 +168,7 @@ impl Look<'_> {
                 MemberState::Idle | MemberState::Waiting => continue,
                 _ if !earlier.contains(member.name()) => continue,
                 state => {
-                    if state == MemberState::Failed && self.decision.status.resuming {
-                        self.start(place, Move::Retry);
-                    }
+                    self.retry(place);
                     self.decision.moves.extend((state == MemberState::Done).then_some((place, Move::Dismiss)));
                     true
                 }
@@ -156,11 +181,11 @@ impl Look<'_> {
 
     /// Halts on a failure or on bad health of a cluster that was changed; says whether nothing more may start.
     fn halts(&mut self, forward: &[usize]) -> bool {
-        let resuming = std::mem::take(&mut self.decision.status.resuming);
         for (place, member) in forward.iter().map(|place| (*place, &self.members[*place])) {
+            self.retry(place);
             let unhealthy = member.guard.as_ref().filter(|guard| guard.health() == Health::Unhealthy);
             let reason = match (member.state(), unhealthy) {
-                (MemberState::Failed, _) if resuming && self.start(place, Move::Retry) => continue,
+                (MemberState::Failed, _) if self.retries(place) => continue,
                 (MemberState::Failed, _) => member
                     .record
                     .status
@@ -243,12 +268,10 @@ impl Look<'_> {
         let unseen = changing
             .iter()
             .any(|place| members[*place].guard.as_ref().is_some_and(|guard| guard.health() == Health::Unknown));
+        // Nor does it get ahead of a failed cluster that waits to be tried again.
+        let may_start = opening == Some(now) && !unseen && self.decision.status.retrying.is_empty();
         let mut gated = None;
-        for place in waiting
-            .iter()
-            .copied()
-            .filter(|place| opening == Some(now) && !unseen && !members[*place].record.is_paused())
-        {
+        for place in waiting.iter().copied().filter(|place| may_start && !members[*place].record.is_paused()) {
             match members[place].guard.as_ref().filter(|guard| !(guard.is_open() && guard.is_fresh(now))) {
                 Some(guard) => {
                     self.decision.checks.extend((!guard.is_fresh(now)).then(|| guard.id.clone()));
@@ -260,8 +283,7 @@ impl Look<'_> {
         }
         let stuck = |place: &usize| {
             let record = members[*place].record;
-            let retried = self.decision.moves.contains(&(*place, Move::Retry));
-            !retried
+            !self.retries(*place)
                 && record.released.is_none()
                 && matches!(record.phase().0, Phase::Blocked | Phase::Failed | Phase::Paused)
         };

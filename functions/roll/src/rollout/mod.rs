@@ -18,9 +18,6 @@ use self::decide::{Decision, Member, Move, decide};
 pub use self::members::{MemberLine, MemberState, StageBoard, board};
 use crate::gate::{self, Guard};
 
-/// Each move is up to two writes, and one transaction holds a hundred.
-const MOVES_PER_TURN: usize = 40;
-
 /// One turn of a policy.
 pub(crate) async fn advance(turn: &mut Turn<'_>, policy: &RolloutPolicySpec) -> Result<()> {
     if turn.record.is_paused() {
@@ -38,7 +35,7 @@ pub(crate) async fn advance(turn: &mut Turn<'_>, policy: &RolloutPolicySpec) -> 
     let Decision { status, state, message, moves, mut checks, next } = decision;
     let (invocation, before) = (turn.invocation, turn.record.status.clone());
     let (mut writes, mut wake_ups) = (Vec::new(), Vec::new());
-    for (place, how) in moves.iter().take(MOVES_PER_TURN) {
+    for (place, how) in &moves {
         let Versioned { value: mut cluster, version } = clusters[*place].clone();
         match how {
             Move::Release => {
@@ -56,17 +53,8 @@ pub(crate) async fn advance(turn: &mut Turn<'_>, policy: &RolloutPolicySpec) -> 
         writes.push(records::put(&cluster, Expect::Version(version)));
         wake_ups.extend(WakeUp::of(&cluster));
     }
-    let again = moves.len() > MOVES_PER_TURN || moves.iter().any(|(_, how)| *how == Move::Dismiss);
-    let (now, own) = (turn.now(), &mut turn.record.status);
-    own.set(state, &message);
-    own.rollout = status;
-    own.rollout.resuming = before.rollout.resuming && moves.len() > MOVES_PER_TURN;
-    own.rollout.reverting.retain(|name| {
-        !moves
-            .iter()
-            .skip(MOVES_PER_TURN)
-            .any(|(place, how)| *how == Move::Release && clusters[*place].value.id.name == *name)
-    });
+    turn.record.status.set(state, &message);
+    turn.record.status.rollout = status;
     if !writes.is_empty() {
         match turn.save_with(writes).await {
             Ok(true) => {}
@@ -77,7 +65,7 @@ pub(crate) async fn advance(turn: &mut Turn<'_>, policy: &RolloutPolicySpec) -> 
             }
         }
     }
-    turn.record.status.due = if again { Some(now) } else { next };
+    turn.record.status.due = next;
     if turn.record.status.rollout.halt.is_some() && before.rollout.halt.is_none() {
         turn.tell(Reason::RolloutHalted, message);
     } else if state == SyncState::Ready && !before.message.is_empty() {
