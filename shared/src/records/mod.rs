@@ -3,6 +3,7 @@
 mod identity;
 
 pub use identity::{Identity, Transit};
+use jiff::Timestamp;
 
 use crate::events::Event;
 use crate::model::{Address, Kind, Record, ResourceId, Scope};
@@ -41,7 +42,9 @@ pub fn id_at(key: &Key) -> Option<ResourceId> {
 
 /// The item that holds `record`, which is in the due index if it has work ahead.
 pub fn item(record: &Record) -> Item {
-    Item { due: record.next_turn().map(|(due, _)| due), ..Item::new(key(&record.id), record) }
+    // A new request is due from the epoch. Leaving it there throughout its turn spares the index two writes in three.
+    let due = record.next_turn().map(|(due, _)| if record.lease.is_some() { Timestamp::UNIX_EPOCH } else { due });
+    Item { due, ..Item::new(key(&record.id), record) }
 }
 
 /// The write that stores `record`.
@@ -118,7 +121,7 @@ pub async fn scopes(context: &Context) -> Result<Vec<Scope>> {
     context.store.list(SCOPES, "").await?.iter().map(|scope| scope.value.decode()).collect()
 }
 
-/// Where the [`jiff::Timestamp`] at which the resource for a cloud object was last deleted is kept, so that an old
+/// Where the [`Timestamp`] at which the resource for a cloud object was last deleted is kept, so that an old
 /// event cannot bring it back.
 pub fn tombstone_key(address: &Address) -> Key {
     Key::new(format!("deleted#{}", address.scope), &address.name)
