@@ -83,7 +83,7 @@ fn cloud_calls(cli: &Cli) -> Vec<Value> {
 }
 
 /// A signed import, as the HTTP API hands it over.
-fn http_event(cli: &Cli) -> Result<Value> {
+pub(super) fn http_event(cli: &Cli) -> Result<Value> {
     let (headers, body) = serving::import_request(&cli.sandbox, 0)?;
     Ok(json!({
         "version": "2.0",

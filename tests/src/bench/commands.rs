@@ -7,6 +7,7 @@ use serde_json::json;
 use super::fleet::{self, REGION};
 use super::timing::{Run, show};
 use crate::cli::Cli;
+use crate::health::node;
 
 /// Makes the fleet as `fleet.yaml` declares.
 pub const APPLY: &str = "apply -f fleet.yaml --yes";
@@ -47,19 +48,54 @@ async fn repeated(cli: &Cli, arguments: &str, repeats: usize) -> Result<Run> {
 
 /// Each command on a mixed fleet of `size`, which is left standing. A command that changes it runs once.
 pub async fn each(size: usize, repeats: usize) -> Result<Cli> {
-    let cli = fleet::cli().await;
+    let mut cli = fleet::cli().await;
     cli.write("fleet.yaml", fleet::mixed(&cli.sandbox, size));
+    write_offline_inputs(&cli, size);
     show(format_args!("{size}: apply, creating"), Run::fleetward(&cli, APPLY).await?);
     let one = "GceHealthCheck/check-0";
-    let reading = [PLAN, APPLY, "sweep", "get", "get -o json", "events", "--help"];
+    let reading = [
+        PLAN,
+        APPLY,
+        "sweep",
+        "get",
+        "get -o json",
+        "events",
+        "--help",
+        "schema",
+        "completions bash",
+        "doctor",
+        "dlq list",
+        "export terraform",
+        "export terraform -f fleet.yaml",
+        "import terraform -f terraform.tfstate",
+        "check -f nodes.json",
+        "state export",
+    ];
     for arguments in reading.map(String::from).into_iter().chain(["get", "describe"].map(|it| format!("{it} {one}"))) {
         show(format_args!("{size}: {arguments}"), repeated(&cli, &arguments, repeats).await?);
     }
     let changing = ["pause", "resume", "retry", "delete --yes"].map(|verb| format!("{verb} {one}"));
-    for arguments in changing.into_iter().chain((size >= 100).then(|| "roll cluster-0".into())) {
+    cli.write("backup.json", cli.run("state export").await.success().stdout);
+    let moving = ["--state copy.db state import -f backup.json --inactive", "state move --to moved.db --yes"];
+    let rolling = (size >= 100).then(|| "roll cluster-0".into());
+    for arguments in changing.into_iter().chain(rolling).chain(moving.map(String::from)) {
         show(format_args!("{size}: {arguments}"), Run::fleetward(&cli, &arguments).await?);
     }
+    cli.set("FLEETWARD_STATE", "moved.db");
     Ok(cli)
+}
+
+/// A dump of `size` nodes, and a Terraform state of as many health checks.
+fn write_offline_inputs(cli: &Cli, size: usize) {
+    let nodes = Vec::from_iter((0..size).map(|n| node(&format!("node-{n}"), true)));
+    cli.write("nodes.json", json!({"kind": "List", "items": nodes}).to_string());
+    let instance = |n| {
+        let (name, tcp) = (format!("check-{n}"), json!([{"port": 443}]));
+        json!({"index_key": n, "attributes": {"name": name, "project": PROJECT, "region": REGION, "tcp_health_check": tcp}})
+    };
+    let (kind, instances) = ("google_compute_region_health_check", Vec::from_iter((0..size).map(instance)));
+    let resource = json!({"mode": "managed", "type": kind, "name": "all", "instances": instances});
+    cli.write("terraform.tfstate", json!({"version": 4, "resources": [resource]}).to_string());
 }
 
 /// A few managed health checks in a region that holds 10,000 of other people's, which are listed first.

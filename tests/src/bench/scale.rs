@@ -4,23 +4,33 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fleetward_shared::cloud::Company;
+use serde_json::json;
 
 use super::deployment::Deployment;
 use super::model::{Counted, INSTANCES, Processes};
 use super::timing::{Run, millis, show};
-use super::{bill, commands, fleet};
+use super::{bill, cold, commands, fleet};
 use crate::health::Usage;
 use crate::world::World;
 
-/// Creates a mixed fleet with the functions' binaries, and shows the worst invocation of each.
+/// Creates, sweeps and changes a mixed fleet with the functions' binaries, and shows the worst invocation of each.
 pub async fn functions(size: usize) -> Result<()> {
     let deployment = Deployment::start(fleet::cli().await, bill::AWS_LATENCY).await?;
     let cli = &deployment.cli;
-    cli.write("fleet.yaml", fleet::mixed(&cli.sandbox, size));
+    let manifests = fleet::mixed(&cli.sandbox, size) + &fleet::rule();
+    cli.write("fleet.yaml", &manifests);
     let work = async {
         show(format_args!("{size}: apply, creating"), Run::fleetward(cli, commands::APPLY).await?);
         show(format_args!("{size}: sweep"), Run::fleetward(cli, "sweep").await?);
-        Ok(())
+        cli.write("fleet.yaml", manifests.replace("checkIntervalSec: 10", "checkIntervalSec: 20"));
+        show(format_args!("{size}: apply, changing"), Run::fleetward(cli, commands::APPLY).await?);
+        for (function, event) in [("sweep", json!({})), ("webhook", cold::http_event(cli)?)] {
+            let invoked = deployment.function(function).await?.invoke(&event).await?;
+            deployment.invoked.lock().entry(function).or_default().push(invoked);
+        }
+        // The cluster that the webhook has just declared.
+        Run::fleetward(cli, "retry OceanCluster/new-0").await?;
+        Run::fleetward(cli, "roll new-0").await.map(drop)
     };
     deployment.running(INSTANCES, work).await?;
     for (function, runs) in deployment.invoked.lock().iter() {
