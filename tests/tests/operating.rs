@@ -277,7 +277,7 @@ async fn a_fleet_moves_to_aws_through_a_failure_is_operated_there_and_moves_back
     dead_letters_are_listed_and_redriven(&cli, &queue).await;
 
     cli.write("backup.json", cli.run("state export").await.success().stdout);
-    cli.run("--state copy.db state import -f backup.json --yes").await.exits(1).says("aws://prod, from which");
+    cli.run("--state copy.db state import -f backup.json --yes").await.exits(1).says("aws://prod, the home of");
     cli.run("state move --to home.db --yes").await.success();
     owns_the_fleet(&cli, "home.db").await;
 }
