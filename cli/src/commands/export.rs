@@ -62,10 +62,11 @@ pub async fn run(Args { target: Target::Terraform { files, selection } }: Args, 
 async fn stored(state: &State, selection: &Selection) -> Result<Vec<Subject>> {
     let context = state.open_to_read().await?;
     let owner = Identity::of_active_store(&context).await?;
-    let records = selection.records(&context).await?;
-    if records.is_empty() && !selection.is_everything() {
-        bail!("no resource matches; `fleetward get` lists what exists");
-    } else if records.is_empty() {
+    let records = match selection.is_everything() {
+        true => selection.records(&context).await?,
+        false => selection.some_records(&context).await?,
+    };
+    if records.is_empty() {
         bail!("{state} has nothing to export; to render manifests, name them with -f");
     }
     let mut scopes = BTreeMap::<_, Vec<Record>>::new();
