@@ -1,6 +1,6 @@
 //! `dlq`, `doctor` and `state`, as an operator runs them, and the examples of keyless access.
 
-#![cfg(test)]
+#![allow(clippy::unwrap_used, reason = "all of this is tests")]
 
 use std::time::Duration;
 
@@ -217,8 +217,8 @@ async fn a_move_waits_for_a_live_lease_and_after_a_kill_neither_side_acts_until_
     let mut moving = cli.spawn("state move --to b.db --yes");
     moving.line_with("Waiting for workers to let go of 1 resource").await;
     moving.stop("KILL").await;
-    for state in ["fleetward.db", "b.db"] {
-        cli.run(&format!("--state {state} apply -f fleet.yaml --yes")).await.exits(1).says("`state move`");
+    for (state, why) in [("fleetward.db", "is retired"), ("b.db", "target of an unfinished")] {
+        cli.run(&format!("--state {state} apply -f fleet.yaml --yes")).await.exits(1).says(why).says("`state move`");
     }
     cli.run("--state b.db state move --to fleetward.db --yes").await.exits(1);
 

@@ -1,6 +1,6 @@
 //! Terraform out and in: against the real google and azurerm providers, and for Spot against its schema.
 
-#![cfg(test)]
+#![allow(clippy::unwrap_used, reason = "all of this is tests")]
 
 use std::collections::BTreeSet;
 
